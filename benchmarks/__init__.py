@@ -1,0 +1,1 @@
+"""Speed beside the best peer. `python -m benchmarks [NAME ...]` runs the modules named."""

@@ -1,0 +1,63 @@
+"""Times our code and a peer in turns, so that both meet the same machine."""
+
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Seconds for one unit of work, ours and a peer's, and the speed-up aimed for."""
+
+    what: str
+    ours: float
+    peer_name: str
+    peer: float
+    goal: float | None = None
+
+    def __str__(self) -> str:
+        speedup = self.peer / self.ours
+        verdict = "-"
+        if self.goal is not None:
+            verdict = f"{self.goal:g}x, {'met' if speedup >= self.goal else 'missed'}"
+        cells = self.what, _duration(self.ours), self.peer_name, _duration(self.peer)
+        return f"| {' | '.join(cells)} | {speedup:.2f}x | {verdict} |"
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """A figure that has no peer, such as peak memory."""
+
+    what: str
+    value: str
+    goal: str = "-"
+
+    def __str__(self) -> str:
+        return f"| {self.what} | {self.value} | - | - | - | {self.goal} |"
+
+
+HEADER = "| what | ours | peer | peer's time | speed-up | goal |\n" + "| --- " * 6 + "|"
+
+
+def median_seconds(
+    *jobs: Callable[[], object], rounds: int = 5, warm_up: bool = True
+) -> list[float]:
+    """Returns each job's median wall time over `rounds` turns."""
+    if warm_up:
+        for job in jobs:
+            job()
+    times: list[list[float]] = [[] for _ in jobs]
+    for _ in range(rounds):
+        for job, seconds in zip(jobs, times, strict=True):
+            start = time.perf_counter()
+            job()
+            seconds.append(time.perf_counter() - start)
+    return [statistics.median(seconds) for seconds in times]
+
+
+def _duration(seconds: float) -> str:
+    for unit, size in (("s", 1), ("ms", 1e-3), ("µs", 1e-6)):
+        if seconds >= size:
+            return f"{seconds / size:.3g} {unit}"
+    return f"{seconds / 1e-9:.3g} ns"
