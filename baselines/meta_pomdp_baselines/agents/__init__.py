@@ -1,0 +1,66 @@
+"""Stable-Baselines3 (SB3) agents with the paper's settings and a faster update.
+
+Importing this package loads nothing heavy: `make_agent` imports SB3 when it is called.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from meta_pomdp_baselines.extras import require
+
+if TYPE_CHECKING:
+    import gymnasium as gym
+    from stable_baselines3 import SAC, TD3
+    from stable_baselines3.common.vec_env import VecEnv
+
+AGENT_NAMES = ("sac", "td3", "svg", "fictitious-play")
+PRECISIONS = ("auto", "float32", "bfloat16")
+
+
+def make_agent(
+    name: str,
+    env: str | gym.Env[Any, Any] | VecEnv,
+    *,
+    seed: int | None = None,
+    stock: bool = False,
+    precision: str = "auto",
+    temperature: float | None = None,
+    **sb3_kwargs: Any,
+) -> SAC | TD3:
+    """Returns an untrained SB3 agent with the settings of the paper's Figure 8.
+
+    Args:
+        name: `sac`, `td3`, `svg` (SAC with no entropy term) or `fictitious-play` (SVG paid
+            `reward - temperature * log policy`, as the policy stood when it acted).
+        env: An id, an environment or an SB3 `VecEnv`, with a bounded `Box` of actions.
+        seed: Seeds the environment and, as SB3 does, the global random generators.
+        stock: Use SB3's own update in place of the fast one.
+        precision: Of the fast update's matrix products: `float32`, `bfloat16`, or `auto` for
+            bfloat16 where it is faster. Weights are always float32. `agent.precision` tells
+            which is in use.
+        temperature: The weight of `sac`'s entropy term or of `fictitious-play`'s bonus, which
+            SB3 calls `ent_coef`. By default 0.2, or 1 on a `MaxEnt` task, or 0 where an
+            `AdversarialReward` already pays the bonus.
+        **sb3_kwargs: Passed to SB3's `SAC` or `TD3`, over the defaults. `policy_kwargs` is
+            merged with the default one.
+
+    Example:
+        >>> agent = make_agent("sac", "Pendulum-v1", seed=0, learning_starts=100)
+        >>> agent.learn(110).num_timesteps
+        110
+    """
+    if name not in AGENT_NAMES:
+        raise ValueError(f"agent name must be one of {', '.join(AGENT_NAMES)}, got {name!r}")
+    if precision not in PRECISIONS:
+        raise ValueError(f"precision must be one of {', '.join(PRECISIONS)}, got {precision!r}")
+    if stock and precision == "bfloat16":
+        raise ValueError("precision 'bfloat16' needs the fast update, which stock=True turns off")
+    if temperature is not None:
+        if "ent_coef" in sb3_kwargs:
+            raise ValueError("temperature and ent_coef are two names for one setting; give one")
+        sb3_kwargs["ent_coef"] = temperature
+    require("baselines")
+    from meta_pomdp_baselines.agents.factory import build
+
+    return build(name, env, seed, stock, precision, sb3_kwargs)

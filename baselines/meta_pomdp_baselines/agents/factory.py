@@ -1,0 +1,114 @@
+"""Chooses an agent's class and settings from its name and its environment."""
+
+import re
+import warnings
+from copy import deepcopy
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from stable_baselines3 import SAC, TD3
+from stable_baselines3.common.noise import NormalActionNoise
+from stable_baselines3.common.vec_env import VecEnv
+
+import meta_pomdp_gym  # noqa: F401  (registers the MetaPOMDP ids)
+from meta_pomdp_baselines.agents import defaults
+from meta_pomdp_baselines.agents.fictitious_play import FictitiousPlay
+from meta_pomdp_wrappers import checks
+from meta_pomdp_wrappers.making import make_env
+
+Env = gym.Env[Any, Any] | VecEnv
+
+_STOCK = {"sac": SAC, "td3": TD3, "svg": SAC, "fictitious-play": FictitiousPlay}
+_OWN_BONUS = {"sac": "entropy term", "fictitious-play": "bonus"}
+
+
+def build(
+    name: str,
+    env: str | Env,
+    seed: int | None,
+    stock: bool,
+    precision: str,
+    overrides: dict[str, Any],
+) -> SAC | TD3:
+    """Does the work of `make_agent`, which has checked `name` and `precision`."""
+    if seed is not None:
+        seed = checks.integer("seed", seed, minimum=0)
+    if isinstance(env, str):
+        env = make_env(env)
+    _check_env(env)
+    agent = _STOCK[name](env=env, seed=seed, **_settings(name, env, overrides))
+    agent.precision = "float32"
+    return agent
+
+
+def _check_env(env: Env) -> None:
+    if not isinstance(env, gym.Env | VecEnv):
+        raise TypeError(
+            f"env must be an id, a Gymnasium Env or an SB3 VecEnv, got {type(env).__name__}"
+        )
+    actions = env.action_space
+    if not isinstance(actions, gym.spaces.Box) or not np.issubdtype(actions.dtype, np.floating):
+        raise ValueError(f"env must have continuous actions (a Box of floats), but has {actions}")
+    if not actions.is_bounded() or (actions.low == actions.high).any():
+        raise ValueError(f"env's actions need finite bounds with low < high, but are {actions}")
+
+
+def _settings(name: str, env: Env, overrides: dict[str, Any]) -> dict[str, Any]:
+    settings = defaults.default_settings(_env_id(env))
+    # SB3 writes into the dictionaries that it is given.
+    policy_kwargs = deepcopy(settings["policy_kwargs"]) | (overrides.get("policy_kwargs") or {})
+    temperature = _temperature(name, env, settings.pop("ent_coef"), overrides.get("ent_coef"))
+    has_dict_observations = isinstance(env.observation_space, gym.spaces.Dict)
+    settings["policy"] = "MultiInputPolicy" if has_dict_observations else "MlpPolicy"
+    if name == "td3":
+        zeros = np.zeros(env.action_space.shape or ())
+        noise = NormalActionNoise(zeros, zeros + defaults.TD3_EXPLORATION_NOISE)
+        settings |= defaults.TD3_ONLY | {"action_noise": noise}
+
+    settings |= overrides | {"policy_kwargs": policy_kwargs}
+    settings.pop("ent_coef", None)
+    if name != "td3":
+        settings["temperature" if name == "fictitious-play" else "ent_coef"] = temperature
+    return settings
+
+
+def _temperature(name: str, env: Env, default: float, asked: float | str | None) -> float | str:
+    is_learned = name == "sac" and isinstance(asked, str) and asked.startswith("auto")
+    if asked is not None and not is_learned:
+        asked = checks.number("temperature (ent_coef)", asked, minimum=0)
+    if name not in _OWN_BONUS:
+        if asked:
+            raise ValueError(f"{name} has no temperature (ent_coef), got {asked}; sac has one")
+        return 0.0
+    if asked is not None and not asked:
+        return 0.0
+    if not _pays_log_q_bonus(env):
+        return default if asked is None else asked
+    if asked:
+        raise ValueError(
+            f"temperature (ent_coef) must be 0, got {asked!r}: env's adversary already pays "
+            "the entropy bonus, at the temperature that env was made with"
+        )
+    warnings.warn(
+        f"{name} leaves out its own {_OWN_BONUS[name]}: env's adversary already pays that bonus",
+        stacklevel=5,
+    )
+    return 0.0
+
+
+def _describe(env: Env) -> str:
+    """Returns text like `<Monitor<TimeLimit<PendulumEnv<Pendulum-v1>>>>`.
+
+    Unlike `env.spec`, it copies no wrapper's arguments and always crosses a process boundary.
+    """
+    return str(env.env_method("__str__", indices=0)[0] if isinstance(env, VecEnv) else env)
+
+
+def _env_id(env: Env) -> str:
+    match = re.search(r"<([^<>]+)>+$", _describe(env))
+    return match[1] if match else ""
+
+
+def _pays_log_q_bonus(env: Env) -> bool:
+    return "<AdversarialReward<" in _describe(env)
