@@ -1,0 +1,56 @@
+"""Argument checks that the kinds of problem share."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from meta_pomdp_gym.problems.limits import check_entries
+from meta_pomdp_wrappers.checks import BoolArray, FloatArray, IntArray, probabilities
+
+_TARGETS_NAMED = 5
+
+
+def sized_array(name: str, value: ArrayLike) -> np.ndarray:
+    """Returns `value` as an array within the size limit, without copying one that already is."""
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{name} must be a rectangular array: {error}") from None
+    check_entries(name, array.size)
+    return array
+
+
+def index_array(name: str, value: ArrayLike, count: int, *, lowest: int = 0) -> IntArray:
+    """Returns an int64 copy of `value`, whose entries must lie in `range(lowest, count)`."""
+    array = sized_array(name, value)
+    if array.size and not np.issubdtype(array.dtype, np.integer):
+        raise TypeError(f"{name} must hold integers, got {array.dtype}")
+    outside = (array < lowest) | (array >= count)
+    if outside.any():
+        at = np.argwhere(outside)[0]
+        raise ValueError(
+            f"{name} must hold integers from {lowest} to {count - 1}, "
+            f"but {name}{at.tolist()} is {array[*at]}"
+        )
+    return array.astype(np.int64)
+
+
+def distribution(name: str, value: ArrayLike) -> FloatArray:
+    """Returns a copy of `value`, which must be one vector of probabilities."""
+    array = sized_array(name, value)
+    if array.ndim > 1:
+        raise ValueError(f"{name} must be one-dimensional, got shape {array.shape}")
+    return probabilities(name, value)
+
+
+def check_reachable(kind: str, belief: FloatArray, reachable: BoolArray, horizon: int) -> None:
+    """Refuses a belief in targets that no policy can hit, since every regret would be infinite."""
+    lost = np.flatnonzero((belief > 0) & ~reachable)
+    if lost.size:
+        others = lost[1:_TARGETS_NAMED].tolist()
+        more = " and more" if lost.size > _TARGETS_NAMED else ""
+        raise ValueError(
+            f"{kind} {lost[0]} has belief {belief[lost[0]]:.6g} but is unreachable: no policy "
+            f"hits it at horizon {horizon}" + (f" (nor {others}{more})" if others else "")
+        )

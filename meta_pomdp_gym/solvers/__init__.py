@@ -1,0 +1,29 @@
+"""Exact solvers for tabular MDPs and the hidden-target problems posed on them."""
+
+from meta_pomdp_gym.solvers.attempts import (
+    attempts_with_memory,
+    expected_attempts,
+    hit_probabilities,
+    success_within,
+)
+from meta_pomdp_gym.solvers.occupancies import mix_policies, occupancy, policy_value
+from meta_pomdp_gym.solvers.regret import minimize_regret
+from meta_pomdp_gym.solvers.rewards import floored_maxent_reward, maxent_reward, paper_reward
+from meta_pomdp_gym.solvers.soft_values import soft_value_iteration
+from meta_pomdp_gym.solvers.solution import Solution
+
+__all__ = [
+    "Solution",
+    "attempts_with_memory",
+    "expected_attempts",
+    "floored_maxent_reward",
+    "hit_probabilities",
+    "maxent_reward",
+    "minimize_regret",
+    "mix_policies",
+    "occupancy",
+    "paper_reward",
+    "policy_value",
+    "soft_value_iteration",
+    "success_within",
+]

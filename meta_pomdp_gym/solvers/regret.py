@@ -1,0 +1,53 @@
+"""The memoryless policy with the fewest expected attempts."""
+
+from __future__ import annotations
+
+from typing import TypeGuard
+
+import numpy as np
+
+from meta_pomdp_gym.problems import GoalProblem, Problem
+from meta_pomdp_gym.solvers.attempts import check_problem, expected_attempts
+from meta_pomdp_gym.solvers.goal_search import search_goals
+from meta_pomdp_gym.solvers.path_counts import counted_reward
+from meta_pomdp_gym.solvers.soft_values import soft_value_iteration
+from meta_pomdp_gym.solvers.solution import Solution
+from meta_pomdp_gym.solvers.trajectory_search import search_trajectories
+from meta_pomdp_wrappers.checks import number
+
+
+def minimize_regret(problem: Problem, *, tolerance: float = 1e-4) -> Solution:
+    """Returns the memoryless policy with the fewest expected attempts.
+
+    Args:
+        problem: A goal or trajectory problem.
+        tolerance: The relative gap to certify.
+
+    Returns:
+        The policy, its exact regret as `value`, and a proved `gap`: no Markov policy has a regret
+        below `value / (1 + gap)`.
+
+    Example:
+        >>> best = minimize_regret(GoalProblem.bandit([0.5, 0.3, 0.2]))
+        >>> best.policy.round(4), round(best.value, 5), best.gap
+        (array([[[0.4154, 0.3218, 0.2628]]]), 2.89695, 0.0)
+    """
+    tolerance = number("tolerance", tolerance, minimum=1e-8)
+    if has_closed_form(check_problem(problem)):
+        roots = np.sqrt(problem.belief)
+        if problem.is_bandit:
+            policy = (roots / roots.sum())[None, None]
+        else:
+            policy = soft_value_iteration(problem.mdp, counted_reward(problem)).policy
+        return Solution(policy=policy, value=float(roots.sum() ** 2))
+    if isinstance(problem, GoalProblem):
+        policy, bound = search_goals(problem, tolerance)
+    else:
+        policy, bound = search_trajectories(problem, tolerance)
+    value = expected_attempts(problem, policy)
+    return Solution(policy=policy, value=value, gap=max(value / bound - 1, 0.0))
+
+
+def has_closed_form(problem: Problem) -> TypeGuard[GoalProblem]:
+    """Whether the policy alone decides which goal is hit, so that `sqrt(belief)` is achievable."""
+    return isinstance(problem, GoalProblem) and problem.mdp.is_deterministic
