@@ -1,0 +1,77 @@
+"""Decides whether a run may use a folder, and keeps other processes out while it does."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from meta_pomdp_baselines.runs.folder import RunFolder
+from meta_pomdp_baselines.runs.record import RECORD_NAME
+from meta_pomdp_baselines.runs.settings import RunSettings
+
+_LOCK_NAME = ".run.lock"
+
+
+def existing_run(path: Path, settings: RunSettings, steps: int) -> RunFolder | None:
+    """Returns the run to go on with, or None for a free folder. Writes nothing."""
+    if not path.exists():
+        return None
+    if not path.is_dir():
+        raise FileExistsError(f"{path} is a file; a run needs a new or empty folder")
+    # Hidden files are a lock, an unfinished write, or a file manager's.
+    names = sorted(entry.name for entry in path.iterdir() if not entry.name.startswith("."))
+    if not names:
+        return None
+    if RECORD_NAME not in names:
+        raise FileExistsError(
+            f"{path} holds {names[0]!r} but no {RECORD_NAME}; a run needs a new or empty folder"
+        )
+    run = RunFolder(path)
+    check_unchanged(path, "other settings", run.settings.flat(), settings.flat())
+    check_not_past(path, run.record.model_steps or 0, steps)
+    return run
+
+
+def check_unchanged(
+    path: Path, what: str, there: Mapping[str, Any], here: Mapping[str, Any]
+) -> None:
+    """Refuses the folder, naming each value that differs."""
+
+    def show(values: Mapping[str, Any], name: str) -> str:
+        return repr(values[name]) if name in values else "not set"
+
+    differences = [
+        f"{name} is {show(there, name)} there and {show(here, name)} here"
+        for name in {**there, **here}
+        if there.get(name, ...) != here.get(name, ...)
+    ]
+    if differences:
+        raise ValueError(
+            f"{path} holds a run with {what} ({'; '.join(differences)}); "
+            "give the same ones to resume it, or use another folder"
+        )
+
+
+def check_not_past(path: Path, trained: int, steps: int) -> None:
+    """Refuses to cut a run back to `steps`."""
+    if trained > steps:
+        raise ValueError(
+            f"{path} has already trained for {trained} steps, more than the {steps} asked for; "
+            "use another folder for a shorter run"
+        )
+
+
+@contextmanager
+def locked(path: Path, wait: float) -> Iterator[None]:
+    """Creates the folder and holds its lock, which the system frees if the process dies."""
+    path.mkdir(parents=True, exist_ok=True)
+    try:
+        held = FileLock(path / _LOCK_NAME).acquire(timeout=wait)
+    except Timeout:
+        raise BlockingIOError(
+            f"another process is training in {path}; let it finish, or use another folder"
+        ) from None
+    with held:
+        yield

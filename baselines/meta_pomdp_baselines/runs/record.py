@@ -1,0 +1,78 @@
+"""`run.json`: what a run is, and how far it has come."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from meta_pomdp_baselines.runs.atomic import replacing
+from meta_pomdp_baselines.runs.settings import RunSettings
+from meta_pomdp_wrappers import checks
+
+FORMAT = 1
+RECORD_NAME = "run.json"
+_MAX_BYTES = 16 << 20
+
+
+@dataclass(frozen=True)
+class Record:
+    """The contents of `run.json`.
+
+    Attributes:
+        settings: What the user asked for.
+        hyperparameters: What the agent made of it, defaults included.
+        steps: The length that was last asked for.
+        model_steps: The steps behind `model.zip`, or None before there is one.
+        starts: For each process that trained: its first step, precision, platform and versions.
+    """
+
+    settings: RunSettings
+    hyperparameters: dict[str, Any]
+    steps: int
+    model_steps: int | None
+    starts: list[dict[str, Any]]
+
+    def write(self, path: Path) -> None:
+        text = json.dumps({"format": FORMAT, **asdict(self)}, indent=2)
+        with replacing(path) as file:
+            file.write(f"{text}\n".encode())
+
+    @classmethod
+    def read(cls, path: Path) -> Record:
+        try:
+            if path.stat().st_size > _MAX_BYTES:
+                raise ValueError(f"it is larger than {_MAX_BYTES >> 20} MiB")
+            data = json.loads(path.read_bytes())
+            version = checks.integer("format", _entries("it", data, ["format"])["format"])
+            if version <= FORMAT:
+                return cls._parse(data)
+        except (ValueError, TypeError, RecursionError) as error:
+            raise ValueError(f"{path} is damaged: {error}") from None
+        raise ValueError(
+            f"{path} has format {version}, but this version of meta-pomdp-gym reads only up to "
+            f"{FORMAT}; upgrade it with: pip install --upgrade meta-pomdp-gym"
+        )
+
+    @classmethod
+    def _parse(cls, data: dict[str, Any]) -> Record:
+        entries = _entries("it", data, [field.name for field in fields(cls)])
+        names = [field.name for field in fields(RunSettings)]
+        entries["settings"] = RunSettings(**_entries("settings", entries["settings"], names))
+        checks.integer("steps", entries["steps"])
+        if entries["model_steps"] is not None:
+            checks.integer("model_steps", entries["model_steps"])
+        if not isinstance(entries["hyperparameters"], dict):
+            raise TypeError("hyperparameters must be an object")
+        if not isinstance(entries["starts"], list):
+            raise TypeError("starts must be a list")
+        return cls(**entries)
+
+
+def _entries(what: str, data: Any, names: list[str]) -> dict[str, Any]:
+    if not isinstance(data, dict):
+        raise TypeError(f"{what} must be a JSON object, got {type(data).__name__}")
+    if missing := [name for name in names if name not in data]:
+        raise ValueError(f"{what} lacks {', '.join(missing)}")
+    return {name: data[name] for name in names}

@@ -1,0 +1,158 @@
+"""The settings that decide what a run learns."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from numbers import Real
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+import meta_pomdp_gym  # noqa: F401  (registers the MetaPOMDP ids)
+from meta_pomdp_baselines.agents import AGENT_NAMES, PRECISIONS
+from meta_pomdp_baselines.agents.defaults import default_settings
+from meta_pomdp_wrappers import checks
+
+_MAX_SEED = 2**32 - 1  # the most that SB3 can pass to `numpy.random.seed`
+_NOT_FOR_SB3_KWARGS = {
+    "env": "it is a setting of the run itself",
+    "seed": "it is a setting of the run itself",
+    "stock": "it is a setting of the run itself",
+    "precision": "it is a setting of the run itself",
+    "temperature": "it is a setting of the run itself",
+    "optimize_memory_usage": "that buffer rewrites rows that a checkpoint has already saved",
+}
+
+
+@dataclass(frozen=True, init=False)
+class RunSettings:
+    """Everything about a run but its length and its folder, as plain data.
+
+    Args:
+        agent: `sac`, `td3`, `svg` or `fictitious-play`.
+        env: A Gymnasium id.
+        seed: Seeds the networks, the exploration, the episodes and the scoring.
+        env_kwargs: Keyword arguments for `gym.make`.
+        sb3_kwargs: Keyword arguments for SB3, over `make_agent`'s defaults.
+        temperature: The run is scored at it, and `sac` and `fictitious-play` train at it. By
+            default the task's: 0.2, or 1 on a `MaxEnt` task, or a `Robust` task's own.
+        stock: Use SB3's own update in place of the fast one.
+        precision: `auto`, `float32` or `bfloat16`.
+        eval_every: Steps between two rows of the learning curve.
+        eval_episodes: Episodes behind each return in the curve. Regret takes ten times as many.
+
+    Example:
+        >>> RunSettings("sac", "Hopper-v5", seed=3).temperature
+        0.2
+    """
+
+    agent: str
+    env: str
+    seed: int
+    env_kwargs: dict[str, Any] = field(hash=False)
+    sb3_kwargs: dict[str, Any] = field(hash=False)
+    temperature: float
+    stock: bool
+    precision: str
+    eval_every: int
+    eval_episodes: int
+
+    def __init__(
+        self,
+        agent: str,
+        env: str,
+        seed: int = 0,
+        *,
+        env_kwargs: Mapping[str, Any] | None = None,
+        sb3_kwargs: Mapping[str, Any] | None = None,
+        temperature: float | None = None,
+        stock: bool = False,
+        precision: str = "auto",
+        eval_every: int = 10_000,
+        eval_episodes: int = 10,
+    ) -> None:
+        if not isinstance(env, str) or not env:
+            raise TypeError(f"env must be a Gymnasium id, got {env!r}")
+        if checks.integer("seed", seed, minimum=0) > _MAX_SEED:
+            raise ValueError(f"seed must be at most {_MAX_SEED}, got {seed}")
+        if not isinstance(stock, bool):
+            raise TypeError(f"stock must be true or false, got {stock!r}")
+        env_kwargs = _plain_data("env_kwargs", env_kwargs)
+        sb3_kwargs = _plain_data("sb3_kwargs", sb3_kwargs)
+        for key in sb3_kwargs.keys() & _NOT_FOR_SB3_KWARGS:
+            raise ValueError(f"sb3_kwargs cannot hold {key}: {_NOT_FOR_SB3_KWARGS[key]}")
+        if temperature is None:
+            temperature = _default_temperature(env, env_kwargs, sb3_kwargs)
+        vars(self).update(
+            agent=_one_of("agent", agent, AGENT_NAMES),
+            env=env,
+            seed=int(seed),
+            env_kwargs=env_kwargs,
+            sb3_kwargs=sb3_kwargs,
+            temperature=checks.number("temperature", temperature, minimum=0),
+            stock=stock,
+            precision=_one_of("precision", precision, PRECISIONS),
+            eval_every=checks.integer("eval_every", eval_every),
+            eval_episodes=checks.integer("eval_episodes", eval_episodes),
+        )
+
+    def flat(self) -> dict[str, Any]:
+        """Returns the settings under dotted names, such as `sb3_kwargs.gamma`."""
+        return flatten(asdict(self))
+
+
+def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Returns the leaves of nested dictionaries under dotted names."""
+    flat = {}
+    for key, value in nested.items():
+        flat |= (
+            flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+        )
+    return flat
+
+
+def _one_of(name: str, value: str, choices: tuple[str, ...]) -> str:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(choices)}, got {value!r}")
+    return value
+
+
+def _plain_data(name: str, value: Mapping[str, Any] | None) -> dict[str, Any]:
+    """Returns `value` as it will read back from a run's folder."""
+
+    def as_list(item: object) -> object:
+        if isinstance(item, np.ndarray | np.generic):
+            return item.tolist()
+        raise TypeError(f"{name} must hold only numbers, text, lists and tables, got {item!r}")
+
+    def as_infinity(word: str) -> float:
+        if word == "NaN":
+            raise ValueError(f"{name} must not hold NaN, got {value!r}")
+        return float(word)
+
+    if value is not None and not isinstance(value, Mapping):
+        raise TypeError(f"{name} must be a table of keyword arguments, got {value!r}")
+    return json.loads(json.dumps(dict(value or {}), default=as_list), parse_constant=as_infinity)
+
+
+def adversary_temperature(env: str) -> float | None:
+    """Returns the temperature that a `Robust` id is registered with, or None for another id."""
+    # Unlike `gym.spec`, a look-up imports nothing, whatever the id says.
+    spec = gym.registry.get(env.removeprefix("meta_pomdp_gym:"))
+    if spec is None or not spec.id.startswith("MetaPOMDP/Robust"):
+        return None
+    return spec.kwargs["temperature"]
+
+
+def _default_temperature(
+    env: str, env_kwargs: Mapping[str, Any], sb3_kwargs: Mapping[str, Any]
+) -> Any:
+    if (registered := adversary_temperature(env)) is not None:
+        return env_kwargs.get("temperature", registered)
+    ent_coef = sb3_kwargs.get("ent_coef")
+    if isinstance(ent_coef, Real) and ent_coef:
+        return ent_coef
+    return default_settings(env.rpartition(":")[2])["ent_coef"]
