@@ -1,0 +1,34 @@
+"""Batches of observations: an array with one row each, or a dict or tuple of such arrays."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+
+def stack(items: Sequence[Any]) -> Any:
+    """Returns a new batch that holds `items`."""
+    first = items[0]
+    if isinstance(first, dict):
+        return {key: stack([item[key] for item in items]) for key in first}
+    if isinstance(first, tuple):
+        return tuple(stack(parts) for parts in zip(*items, strict=True))
+    return np.array(items)
+
+
+def take(batch: Any, index: Any) -> Any:
+    """Returns one item of `batch` for an integer, or a batch for an array of them."""
+    if isinstance(batch, dict):
+        return {key: take(part, index) for key, part in batch.items()}
+    if isinstance(batch, tuple):
+        return tuple(take(part, index) for part in batch)
+    return batch[index]
+
+
+def size(batch: Any) -> int:
+    """Returns the number of items in `batch`."""
+    if isinstance(batch, dict):
+        return size(next(iter(batch.values())))
+    if isinstance(batch, tuple):
+        return size(batch[0])
+    return len(batch)

@@ -1,0 +1,19 @@
+"""Distributions over a batch of actions, in float64."""
+
+from meta_pomdp_wrappers.distributions.base import Deterministic, Distribution
+from meta_pomdp_wrappers.distributions.categorical import Categorical, ProbabilityTable
+from meta_pomdp_wrappers.distributions.gaussian import (
+    ClippedGaussian,
+    TanhGaussian,
+    TruncatedGaussian,
+)
+
+__all__ = [
+    "Categorical",
+    "ClippedGaussian",
+    "Deterministic",
+    "Distribution",
+    "ProbabilityTable",
+    "TanhGaussian",
+    "TruncatedGaussian",
+]

@@ -1,0 +1,68 @@
+"""Distributions over discrete actions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from meta_pomdp_wrappers.actions import DiscreteActions
+from meta_pomdp_wrappers.checks import FloatArray, IntArray
+from meta_pomdp_wrappers.distributions.base import Distribution
+
+
+class ProbabilityTable:
+    """Rows of probabilities, from which a draw takes time logarithmic in their size."""
+
+    def __init__(self, probabilities: FloatArray) -> None:
+        self.probabilities = probabilities
+        with np.errstate(divide="ignore"):
+            self.logs = np.log(probabilities)
+
+    def __len__(self) -> int:
+        return len(self.probabilities)
+
+    def draw(self, rows: IntArray, rng: np.random.Generator) -> IntArray:
+        """Returns a column for each of `rows`, never one of probability zero."""
+        levels, unit = self._levels
+        draws = rows * unit + (rng.random(len(rows)) * unit).astype(np.int64)
+        return levels.searchsorted(draws, side="right") % self.probabilities.shape[1]
+
+    @cached_property
+    def _levels(self) -> tuple[IntArray, int]:
+        """All cumulative sums as one sorted run of integers, each row `unit` above the last."""
+        unit = 2 ** min(52, 62 - len(self).bit_length())
+        sums = self.probabilities.cumsum(axis=1)
+        levels = (sums / sums[:, -1:] * unit).astype(np.int64)
+        return (levels + unit * np.arange(len(self))[:, None]).ravel(), unit
+
+
+class Categorical(Distribution):
+    """Independent choices, one from each table, all at the same rows."""
+
+    def __init__(
+        self, tables: Sequence[ProbabilityTable], rows: IntArray, actions: DiscreteActions
+    ) -> None:
+        self._tables = tables
+        self._rows = rows
+        self._actions = actions
+
+    def sample(self, rng: np.random.Generator) -> tuple[NDArray[Any], FloatArray]:
+        indices = np.array([table.draw(self._rows, rng) for table in self._tables]).T
+        return self._actions.from_indices(indices), self._log_prob(indices)
+
+    def log_prob(self, actions: ArrayLike) -> FloatArray:
+        return self._log_prob(self._actions.to_indices(actions))
+
+    def mode(self) -> NDArray[Any]:
+        best = [table.probabilities[self._rows].argmax(axis=1) for table in self._tables]
+        return self._actions.from_indices(np.array(best).T)
+
+    def _log_prob(self, indices: IntArray) -> FloatArray:
+        total = self._tables[0].logs[self._rows, indices[:, 0]]
+        for dimension, table in enumerate(self._tables[1:], start=1):
+            total += table.logs[self._rows, indices[:, dimension]]
+        return total

@@ -1,0 +1,160 @@
+"""Asks each kind of policy for actions, and for what a Gaussian adversary would fit to them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from meta_pomdp_wrappers import batches
+from meta_pomdp_wrappers.actions import Actions, BoxActions
+from meta_pomdp_wrappers.checks import FloatArray, IntArray
+from meta_pomdp_wrappers.distributions import Deterministic
+from meta_pomdp_wrappers.evaluation.episodes import Outcome
+from meta_pomdp_wrappers.policies import DistributionPolicy, FunctionPolicy, MemoryPolicy, Policy
+
+_REDRAWS = 32
+_REPEATS = 512
+
+
+@dataclass(slots=True)
+class Decision:
+    """One action for each running episode.
+
+    Attributes:
+        actions: Checked against the action space.
+        log_probs: As in `Policy.sample`.
+        moments: For `Box` actions, returns the mean and variance of the action at each
+            observation, on the rescaled box. They are NaN where they cannot be known.
+    """
+
+    actions: Any
+    log_probs: FloatArray
+    moments: Callable[[], tuple[FloatArray, FloatArray]]
+
+
+class Actor:
+    """Drives any `Policy`."""
+
+    def __init__(self, policy: Any, actions: Actions, rng: np.random.Generator) -> None:
+        self._policy = policy
+        self._actions = actions
+        self._rng = rng
+        # A stream of its own, so that asking for moments changes no action.
+        self._redraw_rng = rng.spawn(1)[0]
+
+    def decide(self, episodes: IntArray, observations: Any) -> Decision:
+        """Returns the policy's actions in the running episodes."""
+        actions, log_probs = self._checked(
+            len(episodes), *self._policy.sample(observations, self._rng)
+        )
+        return Decision(actions, log_probs, partial(self._redrawn_moments, observations))
+
+    def observe(self, episodes: IntArray, outcome: Outcome) -> None:
+        """Tells the policy what its actions led to."""
+
+    def decisions_hold(self) -> bool:
+        """After the last step, says whether the log-probabilities and moments were true."""
+        return True
+
+    def _checked(self, count: int, actions: Any, log_probs: Any) -> tuple[Any, FloatArray]:
+        if np.shape(log_probs) != (count,) or len(actions) != count:
+            raise ValueError(
+                f"the policy must return one action and one log-probability for each of {count} "
+                f"observations, got shapes {np.shape(actions)} and {np.shape(log_probs)}"
+            )
+        return self._actions.checked(actions), np.asarray(log_probs, dtype=np.float64)
+
+    def _redrawn_moments(self, observations: Any) -> tuple[FloatArray, FloatArray]:
+        assert isinstance(self._actions, BoxActions)
+        count = batches.size(observations)
+        repeated = batches.take(observations, np.arange(count).repeat(_REDRAWS))
+        actions, _ = self._policy.sample(repeated, self._redraw_rng)
+        draws = self._actions.to_unit(actions).reshape(count, _REDRAWS, -1)
+        return draws.mean(axis=1), draws.var(axis=1, ddof=1)
+
+
+class _DistributionActor(Actor):
+    def decide(self, episodes: IntArray, observations: Any) -> Decision:
+        distribution = self._policy.distribution(observations)
+        return Decision(*distribution.sample(self._rng), distribution.moments)
+
+
+class _MemoryActor(Actor):
+    def __init__(self, policy: MemoryPolicy, actions: Actions, rng: np.random.Generator) -> None:
+        super().__init__(policy, actions, rng)
+        self._memories: dict[int, Any] = {}
+
+    def decide(self, episodes: IntArray, observations: Any) -> Decision:
+        numbers = episodes.tolist()
+        memories = [
+            self._memories[number] if number in self._memories else self._policy.initial_memory()
+            for number in numbers
+        ]
+        actions, log_probs, memories = self._policy.act(observations, memories, self._rng)
+        self._memories = dict(zip(numbers, memories, strict=True))
+        actions, log_probs = self._checked(len(numbers), actions, log_probs)
+        return Decision(actions, log_probs, partial(_unknown_moments, actions))
+
+    def observe(self, episodes: IntArray, outcome: Outcome) -> None:
+        ended = outcome.column("attempt_ended")
+        if ended is not None:
+            for number in episodes[ended & ~outcome.done].tolist():
+                self._memories[number] = self._policy.end_attempt(self._memories[number])
+
+
+class _FunctionActor(Actor):
+    """Takes a plain function to be deterministic, and tests that once the episodes are over.
+
+    Asking twice any earlier would disturb a function that keeps state.
+    """
+
+    def __init__(self, policy: FunctionPolicy, actions: Actions, rng: np.random.Generator) -> None:
+        super().__init__(policy, actions, rng)
+        self._kept: list[tuple[Any, Any]] = []
+        self._stride = 1
+        self._calls = 0
+
+    def decide(self, episodes: IntArray, observations: Any) -> Decision:
+        keep = self._calls % self._stride == 0
+        # Taken first, since the function may write into what it is given.
+        sample = (
+            batches.take(observations, np.array([self._calls % len(episodes)])) if keep else None
+        )
+        actions = self._actions.checked(self._policy.act(observations))
+        if keep:
+            self._kept.append((sample, actions[self._calls % len(episodes)]))
+            if len(self._kept) == _REPEATS:
+                self._kept, self._stride = self._kept[::2], 2 * self._stride
+        self._calls += 1
+        certain = Deterministic(actions, self._actions)
+        return Decision(*certain.sample(self._rng), certain.moments)
+
+    def decisions_hold(self) -> bool:
+        if type(self._actions) is Actions:
+            return False
+        for repeat in range(_REPEATS):
+            observation, action = self._kept[repeat % len(self._kept)]
+            again = self._actions.checked(self._policy.act(batches.take(observation, [0])))
+            if np.abs(again[0] - action).max() > 1e-6:
+                return False
+        return True
+
+
+def actor_for(policy: Policy | MemoryPolicy, actions: Actions, rng: np.random.Generator) -> Actor:
+    """Returns the actor that gets the most out of `policy`."""
+    if isinstance(policy, DistributionPolicy):
+        return _DistributionActor(policy, actions, rng)
+    if isinstance(policy, MemoryPolicy):
+        return _MemoryActor(policy, actions, rng)
+    if isinstance(policy, FunctionPolicy):
+        return _FunctionActor(policy, actions, rng)
+    return Actor(policy, actions, rng)
+
+
+def _unknown_moments(actions: Any) -> tuple[FloatArray, FloatArray]:
+    unknown = np.full(np.shape(actions), np.nan).reshape(len(actions), -1)
+    return unknown, unknown

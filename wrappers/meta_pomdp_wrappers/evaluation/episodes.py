@@ -1,0 +1,190 @@
+"""Runs a fixed number of episodes side by side.
+
+Every episode that starts also ends, so short episodes are not favoured.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+from numpy.typing import NDArray
+
+from meta_pomdp_wrappers import batches
+from meta_pomdp_wrappers.checks import BoolArray, FloatArray, IntArray
+from meta_pomdp_wrappers.making import make_env
+
+EnvSource = str | Callable[[], gym.Env[Any, Any]] | gym.Env[Any, Any] | VectorEnv[Any, Any, Any]
+
+# Past these, a larger batch saves less than its copies cost.
+_SCALAR_COPIES = 16
+_VECTOR_COPIES = 4096
+
+
+@dataclass(slots=True)
+class Outcome:
+    """What one step returned in each running episode.
+
+    `next_observations` and `infos` are lists, or batches from a vector environment: read them with
+    `next_observation`, `info` and `column`.
+    """
+
+    rewards: FloatArray
+    done: BoolArray
+    next_observations: Any
+    infos: list[dict[str, Any]] | dict[str, Any]
+
+    def next_observation(self, row: int) -> Any:
+        """Returns one episode's new observation."""
+        return batches.take(self.next_observations, row)
+
+    def info(self, row: int) -> dict[str, Any]:
+        """Returns one episode's `info`."""
+        return batches.take(self.infos, row)
+
+    def column(self, key: str) -> NDArray[Any] | None:
+        """Returns `info[key]` from every episode, or None if the env does not report it."""
+        if isinstance(self.infos, dict):
+            return self.infos.get(key)
+        return np.array([info[key] for info in self.infos]) if key in self.infos[0] else None
+
+
+class Episodes(ABC):
+    """The episodes of one evaluation, numbered in the order in which they start."""
+
+    observation_space: gym.Space[Any]
+    action_space: gym.Space[Any]
+
+    @abstractmethod
+    def running(self) -> tuple[IntArray, Any] | None:
+        """Returns the numbers and observations of the running episodes, or None at the end."""
+
+    @abstractmethod
+    def step(self, actions: Any) -> Outcome:
+        """Takes one action in each running episode."""
+
+
+def open_episodes(
+    env: EnvSource, count: int, seeds: np.random.SeedSequence | None, cleanup: ExitStack
+) -> Episodes:
+    """Prepares `count` episodes. `cleanup` closes what is made here, never a user's instance."""
+    if isinstance(env, VectorEnv):
+        return _VectorEpisodes(env, count, seeds)
+    if isinstance(env, gym.Env):
+        return _ScalarEpisodes([env], count, seeds)
+    if not (isinstance(env, str) or callable(env)):
+        raise TypeError(
+            f"env must be an id, a factory or a Gymnasium environment, got {type(env).__name__}"
+        )
+
+    def make() -> gym.Env[Any, Any]:
+        made = make_env(env, disable_env_checker=True) if isinstance(env, str) else env()
+        if not isinstance(made, gym.Env):
+            raise TypeError(f"the env factory must return a Gymnasium environment, got {made!r}")
+        return cleanup.enter_context(made)
+
+    first = make()
+    if isinstance(env, str) and first.spec and first.spec.vector_entry_point:
+        vector = cleanup.enter_context(closing(gym.make_vec(env, min(count, _VECTOR_COPIES))))
+        return _VectorEpisodes(vector, count, seeds)
+    copies = [first, *(make() for _ in range(min(count, _SCALAR_COPIES) - 1))]
+    if len({id(copy.unwrapped) for copy in copies}) < len(copies):
+        raise ValueError("the env factory must make a new environment each time it is called")
+    return _ScalarEpisodes(copies, count, seeds)
+
+
+class _ScalarEpisodes(Episodes):
+    """Gives each copy a new episode as soon as its last one ends."""
+
+    def __init__(
+        self, envs: Sequence[gym.Env[Any, Any]], count: int, seeds: np.random.SeedSequence | None
+    ) -> None:
+        self.observation_space, self.action_space = envs[0].observation_space, envs[0].action_space
+        self._envs = list(envs)
+        self._waiting = iter(range(len(envs), count))
+        self._numbers = np.arange(len(envs))
+        self._observations = [
+            env.reset(seed=seed)[0]
+            for env, seed in zip(envs, _seeds(seeds, len(envs)), strict=True)
+        ]
+        self._ended: list[int] = []
+
+    def running(self) -> tuple[IntArray, Any] | None:
+        if self._ended:
+            self._replace_ended()
+        return (self._numbers, batches.stack(self._observations)) if self._envs else None
+
+    def step(self, actions: Any) -> Outcome:
+        results = [env.step(action) for env, action in zip(self._envs, actions, strict=True)]
+        observations, rewards, terminated, truncated, infos = zip(*results, strict=True)
+        done = np.logical_or(terminated, truncated)
+        self._observations = list(observations)
+        self._ended = done.nonzero()[0].tolist()
+        return Outcome(np.array(rewards, dtype=np.float64), done, list(observations), list(infos))
+
+    def _replace_ended(self) -> None:
+        numbers = self._numbers.tolist()
+        for copy in reversed(self._ended):
+            number = next(self._waiting, None)
+            if number is None:
+                del self._envs[copy], self._observations[copy], numbers[copy]
+            else:
+                numbers[copy] = number
+                self._observations[copy], _ = self._envs[copy].reset()
+        self._numbers, self._ended = np.array(numbers), []
+
+
+class _VectorEpisodes(Episodes):
+    """Runs waves of one episode a copy. A copy that has finished idles until the wave ends."""
+
+    def __init__(
+        self, env: VectorEnv[Any, Any, Any], count: int, seeds: np.random.SeedSequence | None
+    ) -> None:
+        mode = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
+        if mode != AutoresetMode.NEXT_STEP:
+            raise ValueError(f"a vector env must use next-step autoreset here, got {mode}")
+        self.observation_space = env.single_observation_space
+        self.action_space = env.single_action_space
+        self._env = env
+        self._count = count
+        self._seed = _seeds(seeds, 1)[0]
+        self._first_number = -env.num_envs
+        self._copies: IntArray = np.arange(0)
+        self._observations: Any = None
+        self._actions: Any = None
+
+    def running(self) -> tuple[IntArray, Any] | None:
+        if not len(self._copies):
+            self._first_number += self._env.num_envs
+            if self._first_number >= self._count:
+                return None
+            self._copies = np.arange(min(self._env.num_envs, self._count - self._first_number))
+            self._observations, _ = self._env.reset(seed=self._seed)
+            self._seed = None
+        return self._first_number + self._copies, batches.take(self._observations, self._copies)
+
+    def step(self, actions: Any) -> Outcome:
+        copies = self._copies
+        if self._actions is None:
+            self._actions = np.repeat(actions[:1], self._env.num_envs, axis=0)
+        self._actions[copies] = actions
+        self._observations, rewards, terminated, truncated, infos = self._env.step(self._actions)
+        done = (terminated | truncated)[copies]
+        self._copies = copies[~done]
+        infos = {key: value for key, value in infos.items() if not key.startswith("_")}
+        return Outcome(
+            rewards[copies].astype(np.float64),
+            done,
+            batches.take(self._observations, copies),
+            batches.take(infos, copies),
+        )
+
+
+def _seeds(seeds: np.random.SeedSequence | None, count: int) -> list[int | None]:
+    return [None] * count if seeds is None else (seeds.generate_state(count) >> 1).tolist()

@@ -1,0 +1,133 @@
+"""What a policy earns, and what it is still worth when an adversary picks the reward."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from meta_pomdp_wrappers import checks
+from meta_pomdp_wrappers.actions import BoxActions
+from meta_pomdp_wrappers.checks import FloatArray
+from meta_pomdp_wrappers.evaluation.episodes import EnvSource
+from meta_pomdp_wrappers.evaluation.return_report import ReturnReport
+from meta_pomdp_wrappers.evaluation.rollouts import MAX_STEPS, Progress, Rollouts, Steps, rollouts
+
+WIDTHS = (0.05, 0.1, 0.2)
+
+
+def evaluate(
+    env: EnvSource,
+    policy: Any,
+    *,
+    episodes: int,
+    temperature: float = 1.0,
+    seed: int | None = None,
+    widths: Iterable[float] = WIDTHS,
+    max_steps: int = MAX_STEPS,
+    progress: Progress | None = None,
+) -> ReturnReport:
+    """Measures a policy's return, entropy, episode length and worst case (Theorem 5.2).
+
+    Args:
+        env: An id or a factory, whose episodes run side by side, or an instance (scalar or
+            vector), which is itself reset and stepped and is never copied or closed.
+        policy: A `Policy`, a `MemoryPolicy`, an SB3 model, or a plain function from one
+            observation to one action. Afterwards a function is called again on some observations,
+            to learn whether it is deterministic.
+        episodes: How many episodes to run.
+        temperature: The weight of the adversary's term.
+        seed: Makes the result repeat exactly.
+        widths: The least widths of the Gaussian adversaries to score continuous actions against,
+            on the action box rescaled to `[-1, 1]`.
+        max_steps: The number of steps with no end of an episode that counts as an error.
+        progress: Called with the number of episodes that have just ended, as `tqdm.update` is.
+
+    Example:
+        >>> report = evaluate("Pendulum-v1", lambda observation: [0.0], episodes=3, seed=0)
+        >>> report.lengths, report.worst_case
+        (array([200, 200, 200]), array([-inf, -inf, -inf]))
+    """
+    temperature = checks.number("temperature", temperature, minimum=0)
+    with rollouts(
+        env, policy, episodes=episodes, seed=seed, max_steps=max_steps, progress=progress
+    ) as run:
+        tally = ReturnTally(run, widths)
+        for steps in run:
+            tally.add(steps)
+        return tally.report(temperature, seed)
+
+
+def min_width_bonus(
+    variance: ArrayLike, width: ArrayLike, squared_error: ArrayLike | None = None
+) -> FloatArray:
+    """Returns `-log q` in one dimension, for the best Gaussian `q` of at least `width`.
+
+    Args:
+        variance: The variance of the executed action.
+        width: The least deviation that the adversary may choose.
+        squared_error: An action's squared distance from its mean. By default it is the variance,
+            which gives the expected bonus.
+
+    Example:
+        >>> min_width_bonus([0.0, 0.4**2], width=0.2).round(6)
+        array([-0.690499,  0.502648])
+    """
+    spread = np.maximum(variance, np.square(width))
+    error = variance if squared_error is None else squared_error
+    return 0.5 * (np.log(2 * np.pi * spread) + error / spread)
+
+
+class ReturnTally:
+    """Sums, episode by episode, what a `ReturnReport` holds."""
+
+    def __init__(self, run: Rollouts, widths: Iterable[float]) -> None:
+        self._run = run
+        self._widths = sorted({checks.positive("each of widths", width) for width in widths})
+        if not isinstance(run.actions, BoxActions):
+            self._widths = []
+        self._width_axis = np.reshape(self._widths, (-1, 1, 1))
+        self._sums = np.zeros((4 + len(self._widths), run.count))
+        self._censored = np.zeros(run.count, dtype=np.bool_)
+
+    def add(self, steps: Steps) -> None:
+        """Counts one step of each running episode."""
+        decision, outcome = steps.decision, steps.outcome
+        nominal = outcome.column("nominal_reward")
+        terms = np.empty((len(self._sums), len(steps.episodes)))
+        terms[0] = outcome.rewards if nominal is None else nominal
+        terms[1] = outcome.rewards
+        terms[2] = -decision.log_probs
+        terms[3] = 1
+        if self._widths:
+            assert isinstance(self._run.actions, BoxActions)
+            mean, variance = decision.moments()
+            # Scoring the action taken keeps this a true bound where the moments are approximate.
+            error = self._run.actions.to_unit(decision.actions) - mean
+            terms[4:] = min_width_bonus(variance, self._width_axis, error * error).sum(axis=2)
+        self._sums[:, steps.episodes] += terms
+        if np.count_nonzero(outcome.done) and outcome.column("attempt_ended") is not None:
+            self._censored[steps.episodes] = np.logical_not(outcome.column("is_success"))
+
+    def report(self, temperature: float, seed: int | None) -> ReturnReport:
+        """Returns the report, once every episode has ended."""
+        returns, paid_returns, entropies, lengths, *bonuses = self._sums
+        if not self._run.actor.decisions_hold():
+            self._sums[2] = self._sums[4:] = np.nan
+        return ReturnReport(
+            returns=returns,
+            paid_returns=paid_returns,
+            entropies=entropies,
+            lengths=lengths.astype(np.int64),
+            censored=self._censored,
+            min_width_bonuses={
+                width: bonus
+                for width, bonus in zip(self._widths, bonuses, strict=True)
+                if not np.isnan(bonus).any()
+            },
+            uniform_bonus=self._run.actions.log_volume,
+            temperature=temperature,
+            seed=seed,
+        )

@@ -1,0 +1,24 @@
+"""One batched, torch-free interface to a policy, and adapters to it."""
+
+from meta_pomdp_wrappers.policies.adapt import ByReference, as_density, as_policy
+from meta_pomdp_wrappers.policies.function import FunctionPolicy
+from meta_pomdp_wrappers.policies.gaussian import GaussianPolicy
+from meta_pomdp_wrappers.policies.interfaces import DistributionPolicy, MemoryPolicy, Policy
+from meta_pomdp_wrappers.policies.noisy import NoisyPolicy
+from meta_pomdp_wrappers.policies.sb3 import ObservationScaler, SB3Policy
+from meta_pomdp_wrappers.policies.tabular import TabularPolicy
+
+__all__ = [
+    "ByReference",
+    "DistributionPolicy",
+    "FunctionPolicy",
+    "GaussianPolicy",
+    "MemoryPolicy",
+    "NoisyPolicy",
+    "ObservationScaler",
+    "Policy",
+    "SB3Policy",
+    "TabularPolicy",
+    "as_density",
+    "as_policy",
+]

@@ -1,0 +1,71 @@
+"""Turns whatever a user calls a policy into one."""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import dataclass
+from typing import Any
+
+from gymnasium import spaces
+
+from meta_pomdp_wrappers.policies.function import FunctionPolicy
+from meta_pomdp_wrappers.policies.interfaces import DistributionPolicy, MemoryPolicy, Policy
+from meta_pomdp_wrappers.policies.sb3 import SB3Policy
+
+Spaces = tuple[spaces.Space[Any], spaces.Space[Any]]
+
+
+@dataclass(frozen=True)
+class ByReference:
+    """Keeps a policy out of the deep copies that `env.spec` makes of a wrapper's arguments."""
+
+    policy: Policy
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> ByReference:
+        return self
+
+
+def as_policy(policy: Any, fit_to: Spaces | None = None) -> Policy | MemoryPolicy:
+    """Adapts a policy, an SB3 model or a plain function, to observation and action spaces."""
+    if isinstance(policy, ByReference):
+        policy = policy.policy
+    elif _is_sb3(policy):
+        policy = SB3Policy(policy)
+    if isinstance(policy, DistributionPolicy):
+        return policy.for_spaces(*fit_to) if fit_to else policy
+    if isinstance(policy, Policy | MemoryPolicy):
+        return policy
+    if callable(policy):
+        return FunctionPolicy(policy)
+    raise TypeError(
+        "policy must be a Policy, an SB3 model or a function from an observation to an action, "
+        f"got {type(policy).__name__}; wrap an array of probabilities in TabularPolicy"
+    )
+
+
+def as_density(
+    adversary: Any, observation_space: spaces.Space[Any], action_space: spaces.Space[Any]
+) -> Policy:
+    """Adapts a policy that is to score actions, and refuses one that cannot."""
+    policy = as_policy(adversary, (observation_space, action_space))
+    if isinstance(policy, FunctionPolicy | MemoryPolicy):
+        raise TypeError(
+            "adversary must have log_prob(observations, actions), which a plain function and a "
+            "policy with memory lack"
+        )
+    if isinstance(policy, DistributionPolicy) and not policy.has_density:
+        raise ValueError(
+            f"adversary has no density: the actions of this {type(adversary).__name__} are "
+            "deterministic or clipped; NoisyPolicy gives it one"
+        )
+    return policy
+
+
+def _is_sb3(policy: Any) -> bool:
+    # Whoever holds a model has imported SB3, and nobody else should wait for torch.
+    if "stable_baselines3" not in sys.modules:
+        return False
+    from stable_baselines3.common.base_class import BaseAlgorithm
+    from stable_baselines3.common.policies import BasePolicy
+
+    return isinstance(policy, BaseAlgorithm | BasePolicy)

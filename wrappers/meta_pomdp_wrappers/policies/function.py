@@ -1,0 +1,34 @@
+"""A plain function as a policy."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from meta_pomdp_wrappers import batches
+from meta_pomdp_wrappers.checks import FloatArray
+
+
+class FunctionPolicy:
+    """Calls a function from one observation to one action. Its probabilities are unknown (NaN)."""
+
+    def __init__(self, fn: Callable[[Any], Any]) -> None:
+        self.fn = fn
+
+    def act(self, observations: Any) -> list[Any]:
+        """Returns the function's action at each observation."""
+        actions = []
+        for row in range(batches.size(observations)):
+            action = self.fn(batches.take(observations, row))
+            # The function may hand out the same buffer again.
+            actions.append(action.copy() if isinstance(action, np.ndarray) else action)
+        return actions
+
+    def sample(self, observations: Any, rng: np.random.Generator) -> tuple[Any, FloatArray]:
+        actions = self.act(observations)
+        return actions, self.log_prob(observations, actions)
+
+    def log_prob(self, observations: Any, actions: Any) -> FloatArray:
+        return np.full(len(actions), np.nan)

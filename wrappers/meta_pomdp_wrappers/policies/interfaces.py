@@ -1,0 +1,95 @@
+"""What a policy must offer."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+from gymnasium import spaces
+
+from meta_pomdp_wrappers.checks import FloatArray
+from meta_pomdp_wrappers.distributions import Distribution
+
+
+@runtime_checkable
+class Policy(Protocol):
+    """A memoryless policy that acts on a batch of observations, one row each.
+
+    Actions are in the environment's units. Log-probabilities have shape `(batch,)`, and on a
+    bounded `Box` they are densities on that box rescaled to `[-1, 1]`. A point mass on a `Box` is
+    `+inf`, and a probability that is not known is NaN.
+    """
+
+    def sample(self, observations: Any, rng: np.random.Generator) -> tuple[Any, FloatArray]:
+        """Returns actions drawn with `rng`, and their log-probabilities."""
+
+    def log_prob(self, observations: Any, actions: Any) -> FloatArray:
+        """Returns the log-probability of each action at its observation."""
+
+
+class DistributionPolicy(ABC):
+    """A `Policy` that can state its whole distribution over actions."""
+
+    has_density = True
+
+    @abstractmethod
+    def distribution(self, observations: Any) -> Distribution:
+        """Returns the distribution over actions at each observation."""
+
+    @abstractmethod
+    def for_spaces(
+        self, observation_space: spaces.Space[Any], action_space: spaces.Space[Any]
+    ) -> DistributionPolicy:
+        """Returns this policy ready to act in these spaces, or says why it cannot."""
+
+    def sample(self, observations: Any, rng: np.random.Generator) -> tuple[Any, FloatArray]:
+        return self.distribution(observations).sample(rng)
+
+    def log_prob(self, observations: Any, actions: Any) -> FloatArray:
+        return self.distribution(observations).log_prob(actions)
+
+
+class MemoryPolicy(ABC):
+    """A policy that remembers its episode. The evaluator keeps one memory for each episode.
+
+    Example:
+        Try the arms of a bandit in turn:
+
+        >>> class InTurn(MemoryPolicy):
+        ...     def initial_memory(self):
+        ...         return 0
+        ...
+        ...     def act(self, observations, memories, rng):
+        ...         return np.array(memories), np.zeros(len(memories)), memories
+        ...
+        ...     def end_attempt(self, memory):
+        ...         return memory + 1
+    """
+
+    @abstractmethod
+    def initial_memory(self) -> Any:
+        """Returns the memory with which an episode starts."""
+
+    @abstractmethod
+    def act(
+        self, observations: Any, memories: list[Any], rng: np.random.Generator
+    ) -> tuple[Any, FloatArray, list[Any]]:
+        """Returns actions and log-probabilities as `Policy.sample` does, and the new memories."""
+
+    def end_attempt(self, memory: Any) -> Any:
+        """Returns the memory after a failed attempt."""
+        return memory
+
+
+def require_same_actions(own: spaces.Space[Any], given: spaces.Space[Any]) -> None:
+    """Raises `ValueError` unless a policy's action space is the environment's."""
+    if isinstance(own, spaces.Box) and isinstance(given, spaces.Box):
+        # A float32 network drives a float64 box just as well.
+        same = own.shape == given.shape and np.allclose(
+            (own.low, own.high), (given.low, given.high), atol=0
+        )
+    else:
+        same = own == given
+    if not same:
+        raise ValueError(f"the policy acts in {own}, but the env's action space is {given}")

@@ -1,0 +1,52 @@
+"""Noise that gives a deterministic policy a density."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from gymnasium import spaces
+
+from meta_pomdp_wrappers import checks
+from meta_pomdp_wrappers.actions import BoxActions
+from meta_pomdp_wrappers.distributions import TruncatedGaussian
+from meta_pomdp_wrappers.policies.adapt import as_policy
+from meta_pomdp_wrappers.policies.function import FunctionPolicy
+from meta_pomdp_wrappers.policies.interfaces import DistributionPolicy, require_same_actions
+
+
+class NoisyPolicy(DistributionPolicy):
+    """A truncated Gaussian around another policy's deterministic action.
+
+    Clipped noise would put point masses on the bounds, and so keep the worst case at `-inf`.
+
+    Args:
+        policy: An SB3 model such as TD3, a `GaussianPolicy`, or a deterministic plain function.
+        width: The deviation before truncation, on the action box rescaled to `[-1, 1]`.
+        action_space: A bounded `Box`.
+    """
+
+    def __init__(self, policy: Any, width: float, action_space: spaces.Space[Any]) -> None:
+        if not isinstance(action_space, spaces.Box):
+            raise TypeError(f"action_space must be a Box, got {action_space!r}")
+        centre = as_policy(policy)
+        if not isinstance(centre, DistributionPolicy | FunctionPolicy):
+            raise TypeError(
+                f"policy must have a deterministic action, and {type(policy).__name__} states none"
+            )
+        self.policy = centre
+        self.width = checks.positive("width", width)
+        self._actions = BoxActions(action_space).require_bounds("NoisyPolicy")
+
+    def distribution(self, observations: Any) -> TruncatedGaussian:
+        if isinstance(self.policy, FunctionPolicy):
+            centres = self.policy.act(observations)
+        else:
+            centres = self.policy.distribution(observations).mode()
+        return TruncatedGaussian(self._actions.to_unit(centres), self.width, self._actions)
+
+    def for_spaces(
+        self, observation_space: spaces.Space[Any], action_space: spaces.Space[Any]
+    ) -> NoisyPolicy:
+        require_same_actions(self._actions.space, action_space)
+        fitted = as_policy(self.policy, (observation_space, action_space))
+        return NoisyPolicy(fitted, self.width, action_space)

@@ -1,0 +1,75 @@
+"""The adapter for SB3 models."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from gymnasium import spaces
+
+from meta_pomdp_wrappers.distributions import Deterministic, Distribution
+from meta_pomdp_wrappers.policies.interfaces import DistributionPolicy, require_same_actions
+from meta_pomdp_wrappers.policies.sb3.observations import (
+    ObservationScaler,
+    require_same_observations,
+)
+
+
+class SB3Policy(DistributionPolicy):
+    """An SB3 model that acts as its `predict` does, scored in float64 and without torch's RNG.
+
+    SAC, PPO and A2C sample, TD3 is deterministic, and DQN is epsilon-greedy at the rate that it
+    had when it was adapted. gSDE draws new noise at every step. The networks are shared with the
+    model, so further training shows here.
+
+    Args:
+        model: A SAC, TD3, DDPG, PPO, A2C or DQN model, or its `.policy`.
+        deterministic: Whether to take the action of `predict(deterministic=True)`.
+        vec_normalize: The `VecNormalize` (or `ObservationScaler`) that the model was trained
+            under. By default it is the one that the model is attached to, if any. A saved model
+            does not hold one.
+        exploration_rate: DQN's epsilon, in place of the model's own.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        *,
+        deterministic: bool = False,
+        vec_normalize: Any = None,
+        exploration_rate: float | None = None,
+    ) -> None:
+        from meta_pomdp_wrappers.policies.sb3.networks import network_of
+
+        if exploration_rate is None:
+            exploration_rate = getattr(model, "exploration_rate", 0.0)
+        self._network = network_of(getattr(model, "policy", model), exploration_rate)
+        self.deterministic = deterministic
+        self.has_density = self._network.has_density and not deterministic
+        if vec_normalize is None and hasattr(model, "get_vec_normalize_env"):
+            vec_normalize = model.get_vec_normalize_env()
+        self._scaler = _scaler_of(vec_normalize)
+        if self._scaler:
+            self._scaler.check(self._network.observation_space)
+
+    def distribution(self, observations: Any) -> Distribution:
+        distribution = self._network(self._scaler(observations) if self._scaler else observations)
+        if self.deterministic:
+            return Deterministic(distribution.mode(), self._network.actions)
+        return distribution
+
+    def for_spaces(
+        self, observation_space: spaces.Space[Any], action_space: spaces.Space[Any]
+    ) -> SB3Policy:
+        require_same_observations(self._network.observation_space, observation_space)
+        require_same_actions(self._network.actions.space, action_space)
+        return self
+
+
+def _scaler_of(vec_normalize: Any) -> ObservationScaler | None:
+    if vec_normalize is None or isinstance(vec_normalize, ObservationScaler):
+        return vec_normalize
+    if not hasattr(vec_normalize, "norm_obs"):
+        raise TypeError(f"vec_normalize must be a VecNormalize, got {vec_normalize!r}")
+    if not vec_normalize.norm_obs:
+        return None
+    return ObservationScaler(vec_normalize.obs_rms, vec_normalize.clip_obs, vec_normalize.epsilon)

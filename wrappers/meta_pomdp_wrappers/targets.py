@@ -1,0 +1,88 @@
+"""The usual ways to draw a hidden target and to test for it. Unlike lambdas, they pickle."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from meta_pomdp_wrappers import checks
+from meta_pomdp_wrappers.meta_pomdp import Attempt
+
+
+class Targets:
+    """Draws one of `targets` by `belief`, which is uniform by default."""
+
+    def __init__(self, targets: Sequence[Any], belief: ArrayLike | None = None) -> None:
+        self.targets = list(targets)
+        count = len(self.targets)
+        if count == 0:
+            raise ValueError("targets must not be empty")
+        self.belief = checks.probabilities(
+            "belief", np.full(count, 1 / count) if belief is None else belief
+        )
+        if self.belief.shape != (count,):
+            raise ValueError(
+                f"belief must have one entry for each of {count} targets, "
+                f"got shape {self.belief.shape}"
+            )
+
+    def __call__(self, rng: np.random.Generator) -> Any:
+        return self.targets[rng.choice(len(self.targets), p=self.belief)]
+
+
+def final_state(attempt: Attempt, target: Any) -> bool:
+    """Succeeds when the attempt's last observation equals the target."""
+    return _equal(attempt.observations[-1], target)
+
+
+def whole_trajectory(attempt: Attempt, target: Sequence[Any]) -> bool:
+    """Succeeds when the attempt's observations, first and last included, equal the target's."""
+    observations = attempt.observations
+    return len(observations) == len(target) and all(map(_equal, observations, target))
+
+
+class WithinRadius:
+    """Succeeds when the attempt ends within a Euclidean distance of the target.
+
+    Args:
+        radius: The largest distance that counts as a hit.
+        position: Where the last observation holds the position: a slice, a list of indices, a
+            `Dict` key, or a function of the observation. By default it is the whole observation.
+    """
+
+    def __init__(
+        self,
+        radius: float,
+        position: slice | list[int] | str | Callable[[Any], ArrayLike] = slice(None),
+    ) -> None:
+        self.radius = checks.positive("radius", radius)
+        self.position = position
+
+    def __call__(self, attempt: Attempt, target: ArrayLike) -> bool:
+        last = attempt.observations[-1]
+        position = self.position(last) if callable(self.position) else last[self.position]
+        _check_shapes(np.ravel(position), np.ravel(target))
+        return bool(np.linalg.norm(np.ravel(position) - np.ravel(target)) <= self.radius)
+
+
+def _equal(observation: Any, target: Any) -> bool:
+    if isinstance(observation, dict):
+        return all(_equal(part, target[key]) for key, part in observation.items())
+    if isinstance(observation, tuple):
+        return all(_equal(*pair) for pair in zip(observation, target, strict=True))
+    observation, target = np.asarray(observation), np.asarray(target)
+    _check_shapes(observation, target)
+    if observation.dtype.kind == "f":
+        # A target written as 0.1 means the float32 that an observation can hold.
+        target = target.astype(observation.dtype)
+    return bool((observation == target).all())
+
+
+def _check_shapes(reached: np.ndarray, target: np.ndarray) -> None:
+    if reached.shape != target.shape:
+        raise ValueError(
+            f"the target has shape {target.shape}, but what the attempt reached has {reached.shape}"
+        )
