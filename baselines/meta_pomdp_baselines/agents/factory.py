@@ -13,6 +13,7 @@ from stable_baselines3.common.vec_env import VecEnv
 
 import meta_pomdp_gym  # noqa: F401  (registers the MetaPOMDP ids)
 from meta_pomdp_baselines.agents import defaults
+from meta_pomdp_baselines.agents.fast.algorithms import FastFictitiousPlay, FastSAC, FastTD3
 from meta_pomdp_baselines.agents.fictitious_play import FictitiousPlay
 from meta_pomdp_wrappers import checks
 from meta_pomdp_wrappers.making import make_env
@@ -20,6 +21,7 @@ from meta_pomdp_wrappers.making import make_env
 Env = gym.Env[Any, Any] | VecEnv
 
 _STOCK = {"sac": SAC, "td3": TD3, "svg": SAC, "fictitious-play": FictitiousPlay}
+_FAST = {"sac": FastSAC, "td3": FastTD3, "svg": FastSAC, "fictitious-play": FastFictitiousPlay}
 _OWN_BONUS = {"sac": "entropy term", "fictitious-play": "bonus"}
 
 
@@ -37,7 +39,10 @@ def build(
     if isinstance(env, str):
         env = make_env(env)
     _check_env(env)
-    agent = _STOCK[name](env=env, seed=seed, **_settings(name, env, overrides))
+    settings = _settings(name, env, overrides)
+    if not stock:
+        return _FAST[name](env=env, seed=seed, precision=precision, **settings)
+    agent = _STOCK[name](env=env, seed=seed, **settings)
     agent.precision = "float32"
     return agent
 

@@ -1,0 +1,144 @@
+"""SB3's `SAC` and `TD3`, with the fast update wherever it applies."""
+
+import warnings
+from collections import defaultdict
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from stable_baselines3 import SAC, TD3
+from stable_baselines3.common.noise import ActionNoise
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.type_aliases import ReplayBufferSamples
+from torch import nn
+
+from meta_pomdp_baselines.agents.fast import products
+from meta_pomdp_baselines.agents.fast.coverage import reason_not_covered
+from meta_pomdp_baselines.agents.fast.critics import Batch
+from meta_pomdp_baselines.agents.fast.updates import SacUpdate, Td3Update
+from meta_pomdp_baselines.agents.fictitious_play import FictitiousPlay
+
+# In a narrower network, converting to bfloat16 and back costs what the products save.
+_MIN_BFLOAT16_WIDTH = 128
+
+
+class FastAlgorithm(OffPolicyAlgorithm):
+    """Replaces the update of the SB3 class that follows it among a class's bases.
+
+    Args:
+        *args: As for the SB3 class.
+        precision: `auto`, `float32` or `bfloat16`.
+        **kwargs: As for the SB3 class.
+
+    Attributes:
+        precision: `float32` or `bfloat16`, whichever is in use.
+        fallback_reason: Why SB3's own update is in use, or None if the fast one is.
+    """
+
+    _update_class: ClassVar[Any]
+    _update: Any
+
+    def __init__(self, *args: Any, precision: str = "auto", **kwargs: Any) -> None:
+        if precision == "bfloat16" and not products.HAS_BFLOAT16:
+            warnings.warn("this CPU only emulates bfloat16: float32 is faster", stacklevel=4)
+        self._precision_asked = precision
+        super().__init__(*args, **kwargs)
+
+    def train(self, gradient_steps: int, batch_size: int = 256) -> None:
+        if self._update is None:
+            super().train(gradient_steps, batch_size)
+            return
+        assert self.replay_buffer is not None
+        self._update_learning_rate(self._update.optimizers)
+        logs = defaultdict(list)
+        with torch.no_grad():
+            for index in range(gradient_steps):
+                self._n_updates += 1
+                samples = self.replay_buffer.sample(batch_size, env=self._vec_normalize_env)
+                for key, value in self._update.step(_batch(samples, self.gamma), index).items():
+                    logs[key].append(value)
+        self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
+        for key, values in logs.items():
+            self.logger.record(f"train/{key}", sum(values) / len(values))
+
+    def _setup_model(self) -> None:
+        super()._setup_model()
+        self._choose_update()
+
+    def _setup_learn(self, *args: Any, **kwargs: Any) -> Any:
+        # The caller may have frozen a layer or swapped an optimizer since the model was built.
+        self._choose_update()
+        return super()._setup_learn(*args, **kwargs)
+
+    def _choose_update(self) -> None:
+        self.fallback_reason = reason_not_covered(self)
+        if self.fallback_reason:
+            self.precision, self._update = "float32", None
+            return
+        self.precision = self._precision_asked
+        if self.precision == "auto":
+            self.precision = "bfloat16" if _gains_from_bfloat16(self.policy) else "float32"
+        self._update = self._update_class(self, getattr(torch, self.precision))
+
+    def _sample_action(
+        self, learning_starts: int, action_noise: ActionNoise | None = None, n_envs: int = 1
+    ) -> tuple[np.ndarray, np.ndarray]:
+        if self._update is None or self.num_timesteps < learning_starts:
+            return super()._sample_action(learning_starts, action_noise, n_envs)
+        with torch.no_grad():
+            scaled = self._update.act(_rows(self._last_obs))
+        scaled = scaled.reshape(-1, *self.action_space.shape or ())
+        if action_noise is not None:
+            scaled = np.clip(scaled + action_noise(), -1, 1)
+        return self.policy.unscale_action(scaled), scaled
+
+    def _excluded_save_params(self) -> list[str]:
+        # These suit one machine, and `_update` would make the file need this package.
+        ours = ["precision", "fallback_reason", "_precision_asked", "_update"]
+        return super()._excluded_save_params() + ours
+
+
+class FastSAC(FastAlgorithm, SAC):
+    """SB3's `SAC` with the fast update. With `ent_coef=0` it is the paper's SVG."""
+
+    _update_class = SacUpdate
+
+
+class FastTD3(FastAlgorithm, TD3):
+    """SB3's `TD3` with the fast update."""
+
+    _update_class = Td3Update
+
+
+class FastFictitiousPlay(FictitiousPlay, FastSAC):
+    """`FictitiousPlay` with the fast update."""
+
+    def _gaussian(self, observations: Any) -> tuple[np.ndarray, np.ndarray]:
+        if self._update is None:
+            return super()._gaussian(observations)
+        with torch.no_grad():
+            return self._update.gaussian(_rows(observations))
+
+
+def _gains_from_bfloat16(policy: nn.Module) -> bool:
+    return products.HAS_BFLOAT16 and any(
+        min(layer.weight.shape) >= _MIN_BFLOAT16_WIDTH
+        for layer in policy.modules()
+        if isinstance(layer, nn.Linear)
+    )
+
+
+def _batch(samples: ReplayBufferSamples, gamma: float) -> Batch:
+    discounts = gamma if samples.discounts is None else samples.discounts.numpy()
+    return Batch(
+        observations=_rows(samples.observations.numpy()),
+        actions=_rows(samples.actions.numpy()),
+        rewards=_rows(samples.rewards.numpy())[:, 0],
+        next_observations=_rows(samples.next_observations.numpy()),
+        discounts=_rows((1 - samples.dones.numpy()) * discounts)[:, 0],
+    )
+
+
+def _rows(array: Any) -> np.ndarray:
+    """Returns a float32 copy, flat after the first axis, as SB3's networks see their inputs."""
+    return array.astype(np.float32).reshape(len(array), -1)

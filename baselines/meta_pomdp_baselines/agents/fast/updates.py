@@ -1,0 +1,163 @@
+"""One gradient step of SAC and one of TD3.
+
+Each follows SB3's `train` in its order, its losses and its draws from the random generators.
+Arrays with a few numbers for each transition are NumPy's, whose calls cost less than torch's.
+"""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+import torch
+from stable_baselines3 import SAC, TD3
+from stable_baselines3.sac.policies import LOG_STD_MAX, LOG_STD_MIN
+from torch import nn
+
+from meta_pomdp_baselines.agents.fast.adam import adam_step
+from meta_pomdp_baselines.agents.fast.critics import Batch, Critics
+from meta_pomdp_baselines.agents.fast.mlp import Mlp
+
+# SB3 adds this to the slope of the tanh before it takes the logarithm.
+_TANH_EPSILON = 1e-6
+
+
+class SacUpdate:
+    """Trains and runs the networks of a `SAC`, with hidden products in `dtype`."""
+
+    def __init__(self, agent: SAC, dtype: torch.dtype) -> None:
+        self._agent = agent
+        hidden = _linear_layers(agent.actor.latent_pi)
+        heads = _linear_layers([agent.actor.mu, agent.actor.log_std])
+        self._actor = Mlp(hidden, heads, dtype)
+        self._acting = Mlp(hidden, heads, torch.float32)
+        self._critics = _critics(agent, dtype)
+        self.optimizers = [agent.actor.optimizer, agent.critic.optimizer]
+        if agent.ent_coef_optimizer is not None:
+            self.optimizers.append(agent.ent_coef_optimizer)
+
+    def gaussian(self, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the actor's mean and log deviation before the tanh."""
+        mean, log_std = _halves(self._acting.forward(torch.from_numpy(observations))[0])
+        return mean, _clip(log_std, LOG_STD_MIN, LOG_STD_MAX)
+
+    def act(self, observations: np.ndarray) -> np.ndarray:
+        """Draws actions on `[-1, 1]`."""
+        mean, log_std = self.gaussian(observations)
+        return np.tanh(mean + np.exp(log_std) * _normal(mean.shape))
+
+    def step(self, batch: Batch, index: int) -> dict[str, float]:
+        """Takes step number `index` of one call to `train`, and returns the figures to log."""
+        agent, size = self._agent, len(batch.actions)
+        now, after = slice(size), slice(size, None)
+
+        # The actor does not change until the end, so one pass serves both observations.
+        both = np.concatenate([batch.observations, batch.next_observations])
+        outputs, trace = self._actor.forward(torch.from_numpy(both))
+        mean, raw_log_std = _halves(outputs)
+        log_std = _clip(raw_log_std, LOG_STD_MIN, LOG_STD_MAX)
+        noise = np.concatenate([_normal(batch.actions.shape), _normal(batch.actions.shape)])
+        deviation = np.exp(log_std) * noise
+        actions = np.tanh(mean + deviation)
+        slope = 1 - actions * actions
+        padded_slope = slope + _TANH_EPSILON
+        surprise = 0.5 * noise * noise + log_std + np.log(padded_slope)
+        entropy = np.einsum("ij->i", surprise) + 0.5 * math.log(2 * math.pi) * actions.shape[1]
+        mean_entropy = float(entropy[now].sum()) / size
+
+        logs = self._temperature_step(mean_entropy)
+        temperature = logs["ent_coef"]
+        logs["critic_loss"] = self._critics.fit(
+            agent.critic.optimizer, batch, actions[after], temperature * entropy[after], 0.5
+        )
+
+        value, by_action = self._critics.least(batch.observations, actions[now])
+        logs["actor_loss"] = -temperature * mean_entropy - value
+        by_mean = (2 * temperature * actions[now] / padded_slope[now] - by_action) * slope[now]
+        by_log_std = (by_mean * deviation[now] - temperature) * (log_std[now] == raw_log_std[now])
+        by_outputs = np.concatenate([by_mean, by_log_std], axis=1) / size
+        self._actor.backward(trace, torch.from_numpy(by_outputs))
+        adam_step(agent.actor.optimizer)
+
+        if index % agent.target_update_interval == 0:
+            self._critics.move_targets(agent.tau)
+        return logs
+
+    def _temperature_step(self, entropy: float) -> dict[str, float]:
+        """Steps the temperature if it is learned, and returns its value and loss from before."""
+        agent = self._agent
+        if agent.ent_coef_optimizer is None or agent.log_ent_coef is None:
+            return {"ent_coef": agent.ent_coef_tensor.item()}
+        log_temperature = agent.log_ent_coef.item()
+        excess = entropy - float(agent.target_entropy)
+        agent.log_ent_coef.grad = torch.full_like(agent.log_ent_coef, excess)
+        adam_step(agent.ent_coef_optimizer)
+        return {"ent_coef": math.exp(log_temperature), "ent_coef_loss": log_temperature * excess}
+
+
+class Td3Update:
+    """Trains and runs the networks of a `TD3`, with hidden products in `dtype`."""
+
+    def __init__(self, agent: TD3, dtype: torch.dtype) -> None:
+        self._agent = agent
+        self._actor = _mlp(agent.actor.mu, dtype)
+        self._actor_target = _mlp(agent.actor_target.mu, dtype)
+        self._acting = _mlp(agent.actor.mu, torch.float32)
+        self._critics = _critics(agent, dtype)
+        self.optimizers = [agent.actor.optimizer, agent.critic.optimizer]
+
+    def act(self, observations: np.ndarray) -> np.ndarray:
+        """Returns the actor's actions on `[-1, 1]`."""
+        return np.tanh(self._acting.forward(torch.from_numpy(observations))[0].numpy())
+
+    def step(self, batch: Batch, index: int) -> dict[str, float]:
+        """Takes the step that `_n_updates` has just counted, and returns the figures to log."""
+        agent = self._agent
+        noise = agent.target_policy_noise * _normal(batch.actions.shape)
+        noise = _clip(noise, -agent.target_noise_clip, agent.target_noise_clip)
+        outputs, _ = self._actor_target.forward(torch.from_numpy(batch.next_observations))
+        next_actions = _clip(np.tanh(outputs.numpy()) + noise, -1, 1)
+        critic_loss = self._critics.fit(agent.critic.optimizer, batch, next_actions, 0.0, 1.0)
+        if agent._n_updates % agent.policy_delay:
+            return {"critic_loss": critic_loss}
+
+        outputs, trace = self._actor.forward(torch.from_numpy(batch.observations))
+        actions = np.tanh(outputs.numpy())
+        value, by_action = self._critics.first(batch.observations, actions)
+        by_outputs = by_action * (actions * actions - 1) / len(actions)
+        self._actor.backward(trace, torch.from_numpy(by_outputs))
+        adam_step(agent.actor.optimizer)
+
+        self._critics.move_targets(agent.tau)
+        self._actor_target.move_towards(self._actor, agent.tau)
+        return {"critic_loss": critic_loss, "actor_loss": -value}
+
+
+def _critics(agent: SAC | TD3, dtype: torch.dtype) -> Critics:
+    return Critics(
+        [_mlp(network, dtype) for network in agent.critic.q_networks],
+        [_mlp(network, dtype) for network in agent.critic_target.q_networks],
+    )
+
+
+def _mlp(network: nn.Module, dtype: torch.dtype) -> Mlp:
+    *hidden, head = _linear_layers(network.children())
+    return Mlp(hidden, [head], dtype)
+
+
+def _linear_layers(modules: Iterable[object]) -> list[nn.Linear]:
+    return [module for module in modules if isinstance(module, nn.Linear)]
+
+
+def _halves(outputs: torch.Tensor) -> tuple[np.ndarray, np.ndarray]:
+    array = outputs.numpy()
+    width = array.shape[1] // 2
+    return array[:, :width].copy(), array[:, width:].copy()
+
+
+def _normal(shape: tuple[int, ...]) -> np.ndarray:
+    return torch.randn(shape, dtype=torch.float32).numpy()
+
+
+def _clip(array: np.ndarray, low: float, high: float) -> np.ndarray:
+    """`np.clip` at a fraction of its fixed cost."""
+    return np.minimum(np.maximum(array, low), high)
