@@ -1,0 +1,159 @@
+"""Finds runs, and pools those that differ in nothing but the seed."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from meta_pomdp_baselines.reporting.statistics import Band, over_seeds
+from meta_pomdp_baselines.runs import RunFolder
+from meta_pomdp_baselines.runs.folder import CURVE_NAME
+from meta_pomdp_baselines.runs.record import RECORD_NAME
+from meta_pomdp_wrappers.checks import BoolArray, FloatArray
+
+Curve = dict[str, FloatArray]
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """Finished runs of one length and one set of settings.
+
+    Attributes:
+        label: The agent, and whatever tells the group from the others on its task.
+        runs: One for each seed, in rising order.
+        steps: The step of each point of the curves.
+        curves: For each column of the runs' curves, an array of shape `(seeds, points)`.
+    """
+
+    label: str
+    runs: list[RunFolder]
+    steps: FloatArray
+    curves: Curve
+
+    @property
+    def env(self) -> str:
+        return self.runs[0].settings.env
+
+    @property
+    def temperature(self) -> float:
+        return self.runs[0].settings.temperature
+
+    @cached_property
+    def bands(self) -> dict[str, Band]:
+        """Each curve, summarised over the seeds."""
+        return {name: over_seeds(values) for name, values in self.curves.items()}
+
+    def is_lower_bound(self, column: str) -> BoolArray:
+        """Tells at which points `column` is a regret that includes episodes that were cut off."""
+        if column == "regret" and "censored_share" in self.curves:
+            return (self.curves["censored_share"] > 0).any(axis=0)
+        return np.zeros(len(self.steps), dtype=np.bool_)
+
+
+def group_runs(folders: Iterable[Path]) -> tuple[list[Group], list[str]]:
+    """Returns the groups in or beneath `folders`, by task, and why each other run is left out."""
+    pools: dict[str, dict[int, tuple[RunFolder, Curve]]] = defaultdict(dict)
+    left_out = []
+    for path in _find_runs(folders):
+        try:
+            run = RunFolder(path)
+            curve = _finished_curve(run)
+        except (ValueError, OSError) as error:
+            left_out.append(str(error))
+            continue
+        pool = pools[json.dumps(_identity(run), sort_keys=True)]
+        first, _ = pool.setdefault(run.settings.seed, (run, curve))
+        if first is not run:
+            left_out.append(f"{path} has the same settings and seed as {first.path}")
+    by_task = defaultdict(list)
+    for pool in pools.values():
+        members = [pool[seed] for seed in sorted(pool)]
+        by_task[members[0][0].settings.env].append(members)
+    groups = []
+    for _, task in sorted(by_task.items()):
+        labels = _labels([members[0][0] for members in task])
+        groups += sorted(map(_group, labels, task), key=lambda group: group.label)
+    return groups, left_out
+
+
+def _find_runs(folders: Iterable[Path]) -> Iterator[Path]:
+    seen = set()
+    for folder in folders:
+        if not folder.is_dir():
+            raise FileNotFoundError(f"{folder} is not a folder")
+        for parent, children, files in os.walk(folder, followlinks=True):
+            real = os.path.realpath(parent)
+            is_new, is_run = real not in seen, RECORD_NAME in files
+            seen.add(real)
+            children[:] = sorted(children) if is_new and not is_run else []
+            if is_new and is_run:
+                yield Path(parent)
+
+
+def _finished_curve(run: RunFolder) -> Curve:
+    if not run.finished:
+        raise ValueError(f"{run.path} has not finished its {run.steps} steps")
+    curve, every = run.curve(), run.settings.eval_every
+    expected = range(0, run.steps, every)
+    if len(curve["step"]) != len(expected) + 1 or list(curve["step"]) != [*expected, run.steps]:
+        raise ValueError(
+            f"{run.path / CURVE_NAME} must have a row every {every} steps from 0 to {run.steps}"
+        )
+    if not (
+        {"return", "worst_case"} <= curve.keys() or {"regret", "censored_share"} <= curve.keys()
+    ):
+        raise ValueError(
+            f"{run.path / CURVE_NAME} needs the columns return and worst_case, or regret and "
+            "censored_share"
+        )
+    return curve
+
+
+def _identity(run: RunFolder) -> dict[str, Any]:
+    settings = run.settings.flat()
+    del settings["seed"]
+    in_force = {f"hyperparameters.{k}": v for k, v in run.record.hyperparameters.items()}
+    return {"steps": run.steps, **settings, **in_force}
+
+
+def _labels(runs: list[RunFolder]) -> list[str]:
+    """Names the groups of one task, given a run of each."""
+    identities = [_identity(run) for run in runs]
+
+    def varying(among: list[dict[str, Any]], hyperparameters: bool) -> list[str]:
+        names = {name: None for identity in among for name in identity if name != "agent"}
+        return [
+            name
+            for name in names
+            if name.startswith("hyperparameters.") == hyperparameters
+            and len({repr(identity.get(name, ...)) for identity in among}) > 1
+        ]
+
+    def describe(identity: dict[str, Any], names: list[str]) -> str:
+        return "".join(f" {n.split('.', 1)[-1]}={identity[n]}" for n in names if n in identity)
+
+    names = varying(identities, hyperparameters=False)
+    labels = [identity["agent"] + describe(identity, names) for identity in identities]
+    # Equal settings can still differ, if a default changed between two versions.
+    namesakes = defaultdict(list)
+    for label, identity in zip(labels, identities, strict=True):
+        namesakes[label].append(identity)
+    return [
+        label + describe(identity, varying(namesakes[label], hyperparameters=True))
+        for label, identity in zip(labels, identities, strict=True)
+    ]
+
+
+def _group(label: str, members: list[tuple[RunFolder, Curve]]) -> Group:
+    runs, curves = zip(*members, strict=True)
+    shared = [name for name in curves[0] if all(name in curve for curve in curves)]
+    stacked = {name: np.array([curve[name] for curve in curves]) for name in shared}
+    return Group(label, list(runs), stacked.pop("step")[0], stacked)

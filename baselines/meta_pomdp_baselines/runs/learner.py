@@ -1,0 +1,155 @@
+"""An agent and its environment, built from a run's settings."""
+
+from __future__ import annotations
+
+import io
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from copy import deepcopy
+from operator import attrgetter
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch
+from stable_baselines3.common.logger import Logger
+
+from meta_pomdp_baselines.agents import make_agent
+from meta_pomdp_baselines.random_state import get_random_state, set_random_state
+from meta_pomdp_baselines.runs.episodes import Arrays, ReplayableEpisodes, section
+from meta_pomdp_baselines.runs.settings import RunSettings, adversary_temperature
+from meta_pomdp_baselines.tasks import make_task
+
+_COUNTERS = ("num_timesteps", "_n_updates", "_episode_num")
+_HYPERPARAMETERS = (
+    "learning_rate",
+    "buffer_size",
+    "learning_starts",
+    "batch_size",
+    "tau",
+    "gamma",
+    "gradient_steps",
+    "ent_coef",
+    "policy_delay",
+    "target_policy_noise",
+    "target_noise_clip",
+)
+
+
+@contextmanager
+def make_learner(settings: RunSettings) -> Iterator[Learner]:
+    """Yields an untrained learner, with torch on one thread: the count can change a sum."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with closing(make_task(settings.env, **_env_kwargs(settings))) as env:
+            yield Learner(settings, env)
+    finally:
+        torch.set_num_threads(threads)
+
+
+class Learner:
+    """Trains in stretches, between which its state can be saved and restored exactly."""
+
+    def __init__(self, settings: RunSettings, env: gym.Env[Any, Any]) -> None:
+        self.settings = settings
+        self.episodes = ReplayableEpisodes(env, settings.seed)
+        try:
+            self.agent = make_agent(
+                settings.agent,
+                self.episodes,
+                seed=settings.seed,
+                stock=settings.stock,
+                precision=settings.precision,
+                **_agent_kwargs(settings, env),
+            )
+        except (AssertionError, AttributeError, RuntimeError, MemoryError) as error:
+            raise ValueError(
+                f"SB3 cannot make {settings.agent} for {settings.env} with sb3_kwargs "
+                f"{settings.sb3_kwargs}: {error}"
+            ) from error
+        # SB3's default logger leaves a temporary folder behind for each call of `learn`.
+        self.agent.set_logger(Logger(None, []))
+        self._reset()
+
+    def learn_until(self, step: int) -> None:
+        """Trains to `step`, or just past it if `train_freq` is more than one step."""
+        if (missing := step - self.agent.num_timesteps) > 0:
+            self.agent.learn(missing, reset_num_timesteps=False)
+
+    def hyperparameters(self) -> dict[str, Any]:
+        """Returns the main settings in force, so that a change of default cannot pass unseen."""
+        values = vars(self.agent)
+        net_arch = {"net_arch": self.agent.policy.net_arch}
+        return {name: values[name] for name in _HYPERPARAMETERS if name in values} | net_arch
+
+    def state_dict(self) -> Arrays:
+        """Returns all that training depends on, apart from the replay buffer."""
+        agent, file = self.agent, io.BytesIO()
+        variables = agent._get_torch_save_params()[1]
+        state = {
+            "parameters": agent.get_parameters(),
+            "variables": {name: attrgetter(name)(agent).detach() for name in variables},
+            "counters": {name: getattr(agent, name) for name in _COUNTERS},
+            "random": get_random_state(),
+            "warm_up_random": agent.action_space.np_random.bit_generator.state,
+        }
+        torch.save(state, file)
+        return {
+            "agent": np.frombuffer(file.getbuffer(), np.uint8),
+            "observation": self._observation(),
+            **{f"env.{name}": array for name, array in self.episodes.state_dict().items()},
+        }
+
+    def load_state_dict(self, arrays: Mapping[str, np.ndarray]) -> None:
+        agent = self.agent
+        state = torch.load(io.BytesIO(arrays["agent"].data), map_location="cpu", weights_only=True)
+        agent.set_parameters(state["parameters"])
+        for name in agent._get_torch_save_params()[1]:
+            attrgetter(name)(agent).detach().copy_(state["variables"][name])
+        for name in _COUNTERS:
+            setattr(agent, name, int(state["counters"][name]))
+        self.episodes.load_state_dict(section(arrays, "env."))
+        self._reset()
+        if not np.array_equal(self._observation(), arrays["observation"], equal_nan=True):
+            logging.getLogger(__name__).warning(
+                "%s did not repeat the episode under way, so this run will differ from an "
+                "unbroken one. The machine has changed, or the env depends on more than its seed.",
+                self.settings.env,
+            )
+        # Last, since the env may have drawn from the global generators.
+        agent.action_space.np_random.bit_generator.state = state["warm_up_random"]
+        set_random_state(state["random"])
+
+    def _reset(self) -> None:
+        assert self.agent.env is not None
+        self.agent._last_obs = self.agent.env.reset()  # type: ignore[assignment]
+
+    def _observation(self) -> np.ndarray:
+        observation = self.agent._last_obs
+        parts = observation.values() if isinstance(observation, dict) else [np.asarray(observation)]
+        return np.concatenate([np.ravel(part) for part in parts])
+
+
+def _env_kwargs(settings: RunSettings) -> dict[str, Any]:
+    kwargs = deepcopy(settings.env_kwargs)
+    if adversary_temperature(settings.env) is not None:
+        kwargs.setdefault("temperature", settings.temperature)
+    return kwargs
+
+
+def _agent_kwargs(settings: RunSettings, env: gym.Env[Any, Any]) -> dict[str, Any]:
+    """Returns `sb3_kwargs` in the forms that SB3 needs and plain data lacks."""
+    kwargs = deepcopy(settings.sb3_kwargs)
+    pays_own_bonus = settings.agent in ("sac", "fictitious-play")
+    if pays_own_bonus and not env.has_wrapper_attr("adversary"):
+        kwargs.setdefault("ent_coef", settings.temperature)
+    if isinstance(kwargs.get("train_freq"), list):
+        kwargs["train_freq"] = tuple(kwargs["train_freq"])
+    policy_kwargs = kwargs.get("policy_kwargs")
+    if isinstance(policy_kwargs, dict) and (name := policy_kwargs.get("activation_fn")):
+        if name not in torch.nn.modules.activation.__all__:
+            raise ValueError(f"activation_fn must name one in torch.nn, such as Tanh, got {name!r}")
+        policy_kwargs["activation_fn"] = getattr(torch.nn, name)
+    return kwargs

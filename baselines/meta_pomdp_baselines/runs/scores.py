@@ -1,0 +1,42 @@
+"""What goes into a row of a run's learning curve."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+from meta_pomdp_baselines.runs.settings import RunSettings
+from meta_pomdp_baselines.scoring import regret_scores, return_scores
+from meta_pomdp_baselines.tasks import make_task
+from meta_pomdp_gym import meta_pomdp_id
+from meta_pomdp_wrappers import SB3Policy
+
+# Attempts vary far more between episodes than returns do.
+_REGRET_EPISODES_FACTOR = 10
+_TRAINING_TASK_ONLY = ("penalty", "reward")
+
+
+def score_run(agent: Any, settings: RunSettings) -> dict[str, float]:
+    """Scores a meta-POMDP by regret, its `MaxEnt` task by both, and any other task by return."""
+    meta_pomdp = meta_pomdp_id(settings.env)
+    scores = {}
+    if meta_pomdp != settings.env.rpartition(":")[2]:
+        score = partial(
+            return_scores,
+            partial(make_task, settings.env, **settings.env_kwargs),
+            episodes=settings.eval_episodes,
+            temperature=settings.temperature,
+            seed=settings.seed,
+        )
+        scores = score(agent)
+        greedy = scores if settings.agent == "td3" else score(SB3Policy(agent, deterministic=True))
+        scores["deterministic_return"] = greedy["return"]
+    if meta_pomdp is not None:
+        kwargs = {k: v for k, v in settings.env_kwargs.items() if k not in _TRAINING_TASK_ONLY}
+        scores |= regret_scores(
+            partial(make_task, meta_pomdp, **kwargs),
+            agent,
+            episodes=_REGRET_EPISODES_FACTOR * settings.eval_episodes,
+            seed=settings.seed,
+        )
+    return scores

@@ -1,0 +1,47 @@
+"""The figures that are logged while an agent trains, each a mean over episodes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from meta_pomdp_baselines.random_state import get_random_state, set_random_state
+from meta_pomdp_wrappers import evaluate, evaluate_regret
+from meta_pomdp_wrappers.evaluation.episodes import EnvSource
+
+
+def return_scores(
+    env: EnvSource, policy: Any, *, episodes: int, temperature: float, seed: int
+) -> dict[str, float]:
+    """Returns the return, entropy, length and worst case, and the latter's finite upper bounds."""
+    with _aside():
+        report = evaluate(env, policy, episodes=episodes, temperature=temperature, seed=seed)
+    columns = {
+        "return": report.returns,
+        "entropy": report.entropies,
+        "length": report.lengths,
+        "worst_case": report.worst_case,
+        **{f"against_width_{w:g}": report.min_width_score(w) for w in report.min_width_bonuses},
+    }
+    return {name: float(column.mean()) for name, column in columns.items()}
+
+
+def regret_scores(env: EnvSource, policy: Any, *, episodes: int, seed: int) -> dict[str, float]:
+    """Returns the regret, which is a lower bound unless the censored share beside it is 0."""
+    with _aside():
+        report = evaluate_regret(env, policy, episodes=episodes, seed=seed)
+    return {
+        "regret": float(report.attempts.mean()),
+        "censored_share": float(report.censored.mean()),
+    }
+
+
+@contextmanager
+def _aside() -> Iterator[None]:
+    """Shields training from an environment that seeds or draws from the global generators."""
+    state = get_random_state()
+    try:
+        yield
+    finally:
+        set_random_state(state)

@@ -1,0 +1,38 @@
+"""The process of one job. It reads the job from its input, and stops when that input closes."""
+
+import json
+import os
+import signal
+import sys
+import threading
+import traceback
+
+from meta_pomdp_baselines.runs import RunSettings, train
+
+# Time for the run of a worker that has just died to take its checkpoint and leave.
+_WAIT_SECONDS = 120.0
+
+
+def _stop_with_parent() -> None:
+    # The system closes the pipe even if the parent is killed, so no run trains on unwatched.
+    while os.read(sys.stdin.fileno(), 1):
+        pass
+    signal.raise_signal(signal.SIGTERM)
+
+
+def main() -> None:
+    """Trains the job. After an error, the last line of the output is its cause."""
+    order = json.loads(sys.stdin.readline())
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    threading.Thread(target=_stop_with_parent, daemon=True).start()
+    try:
+        settings = RunSettings(**order["settings"])
+        train(settings, order["out"], steps=order["steps"], wait=_WAIT_SECONDS)
+    except Exception as error:
+        sys.stdout.flush()
+        traceback.print_exc()
+        sys.exit(" ".join(f"{type(error).__name__}: {error}".split()))
+
+
+if __name__ == "__main__":
+    main()
