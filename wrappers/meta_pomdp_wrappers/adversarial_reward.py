@@ -9,49 +9,69 @@ import gymnasium as gym
 
 from meta_pomdp_wrappers import batches, checks
 from meta_pomdp_wrappers.actions import actions_of
-from meta_pomdp_wrappers.base import Step, TaskWrapper
-from meta_pomdp_wrappers.policies import ByReference, as_density
+from meta_pomdp_wrappers.adversaries.opponent import (
+    Opponent,
+    OpposedWrapper,
+    require_env,
+    reset_needed,
+    snapshot,
+    unpayable,
+)
+from meta_pomdp_wrappers.base import Step
+from meta_pomdp_wrappers.policies import DistributionPolicy
 
 
-class AdversarialReward(TaskWrapper):
+class AdversarialReward(OpposedWrapper):
     """Pays `r - temperature * log q(a|s)`, where the adversary chooses `q`.
 
     Against `q = policy`, the worst choice for that policy, the expected return is the MaxEnt
-    objective (Theorem 5.2). `info` gains `nominal_reward` and `log_q`.
+    objective (Theorem 5.2). Against any other `q` it is more. `info` gains `nominal_reward` and
+    `log_q`.
 
     Args:
         env: A task with `Discrete`, `MultiDiscrete` or `Box` actions.
-        adversary: A `Policy` or SB3 model that has a density. It is held by reference, so it
-            follows further training; in a subprocess it is a snapshot.
+        adversary: A `LearningAdversary`, or a `Policy` or SB3 model that has a density. The first
+            is copied to `.adversary`, scores each action before it learns from it, and unless
+            frozen is set back by a seeded reset. The others are held by reference, so they follow
+            further training; in a subprocess they are snapshots.
         temperature: The weight of the adversary's term. At 0 the task is unchanged.
+
+    Example:
+        >>> from meta_pomdp_wrappers.adversaries import CountAdversary
+        >>> task = gym.make("CartPole-v1")
+        >>> env = AdversarialReward(task, CountAdversary(task.action_space))
+        >>> _ = env.reset(seed=0)
+        >>> [round(env.step(action)[1], 3) for action in (0, 0, 1)]
+        [1.693, 1.405, 2.386]
     """
 
     def __init__(self, env: gym.Env[Any, Any], adversary: Any, temperature: float = 1.0) -> None:
+        require_env(env)
         self.temperature = checks.number("temperature", temperature, minimum=0)
-        self.adversary = as_density(adversary, env.observation_space, env.action_space)
-        super().__init__(env, adversary=ByReference(self.adversary), temperature=temperature)
+        opponent = Opponent(adversary, env.observation_space, env.action_space)
+        super().__init__(env, opponent, temperature=self.temperature)
         self._actions = actions_of(env.action_space)
-        self._observations: Any = None
-
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Any, dict[str, Any]]:
-        observation, info = self.env.reset(seed=seed, options=options)
-        self._observations = batches.stack([observation])
-        return observation, info
+        self._checks_actions = isinstance(opponent.adversary, DistributionPolicy)
 
     def step(self, action: Any) -> Step:
-        if self._observations is None:
-            raise gym.error.ResetNeeded("call reset() before step()")
-        actions = self._actions.checked([action])
-        log_q = float(self.adversary.log_prob(self._observations, actions)[0])
-        if self.temperature and not math.isfinite(log_q):
-            raise ValueError(
-                f"the adversary gives action {action!r} the log-probability {log_q}, "
-                "so the reward would not be finite"
-            )
+        if self._observation is None:
+            raise reset_needed()
+        opponent, temperature = self._opponent, self.temperature
+        if opponent.learns:
+            log_q = opponent.adversary.answer(self._observation, action)
+        else:
+            observations = batches.stack([self._observation])
+            actions = [action] if self._checks_actions else self._actions.checked([action])
+            log_q = float(opponent.adversary.log_prob(observations, actions)[0])
+        if temperature and not math.isfinite(log_q):
+            raise unpayable(action, log_q)
         observation, reward, terminated, truncated, info = self.env.step(action)
-        self._observations = batches.stack([observation])
-        paid = float(reward) - self.temperature * log_q if self.temperature else float(reward)
-        info = {"nominal_reward": float(reward), **info, "log_q": log_q}
+        self._observation = snapshot(observation)
+        nominal = float(reward)
+        paid = nominal - temperature * log_q if temperature else nominal
+        info = {"nominal_reward": nominal, **info, "log_q": log_q}
         return observation, paid, terminated, truncated, info
+
+    def __str__(self) -> str:
+        # Subclasses too: across a process boundary, this text tells an agent that a bonus is paid.
+        return f"<AdversarialReward{self.env}>"

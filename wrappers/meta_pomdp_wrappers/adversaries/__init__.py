@@ -1,0 +1,18 @@
+"""Adversaries that learn from the actions they see, and the one that only takes reward away."""
+
+from meta_pomdp_wrappers.adversaries.counts import CountAdversary
+from meta_pomdp_wrappers.adversaries.files import load_adversary, save_adversary
+from meta_pomdp_wrappers.adversaries.gaussian import GaussianAdversary
+from meta_pomdp_wrappers.adversaries.learning import LearningAdversary
+from meta_pomdp_wrappers.adversaries.takeaway import takeaway_cost
+from meta_pomdp_wrappers.adversaries.takeaway_reward import TakeawayReward
+
+__all__ = [
+    "CountAdversary",
+    "GaussianAdversary",
+    "LearningAdversary",
+    "TakeawayReward",
+    "load_adversary",
+    "save_adversary",
+    "takeaway_cost",
+]

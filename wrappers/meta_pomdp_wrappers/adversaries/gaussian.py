@@ -1,0 +1,211 @@
+"""The adversary for continuous actions: it fits a Gaussian to them."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from meta_pomdp_wrappers import batches, checks
+from meta_pomdp_wrappers.actions import BoxActions, actions_of
+from meta_pomdp_wrappers.adversaries.learning import LearningAdversary, State, require_one_each
+from meta_pomdp_wrappers.adversaries.regression import RunningRegression
+from meta_pomdp_wrappers.checks import FloatArray
+from meta_pomdp_wrappers.distributions.gaussian import LOG_SQRT_2PI
+
+MAX_FEATURES = 1024
+_LEAST_BLOCK = 128
+_UNIFORM_VARIANCE = 1 / 3
+_NO_FEATURES = np.empty(0)
+
+
+class GaussianAdversary(LearningAdversary):
+    """Plays a diagonal Gaussian of a minimum width, refitted after each block of steps.
+
+    Its mean is linear in the observation and clipped to the action box. Its variance is the recent
+    squared error of that mean on actions that it had not yet seen. It starts with the uniform
+    policy's mean and variance. A block is 128 steps, or twice the observation's size if larger.
+
+    Args:
+        action_space: A `Box`.
+        observation_space: Predicts the action from observations of this space, flattened to at
+            most 1,024 numbers. By default observations are ignored.
+        min_width: The least deviation, on the action box rescaled to `[-1, 1]`.
+        memory: The number of steps over which an action's weight fades to `1/e`. By default
+            nothing is forgotten.
+
+    Example:
+        >>> adversary = GaussianAdversary(spaces.Box(-2, 2, (1,)))
+        >>> adversary.learn(None, np.ones((1000, 1)))
+        >>> adversary.centres(np.zeros(1)), adversary.widths
+        (array([[1.]]), array([0.1]))
+    """
+
+    def __init__(
+        self,
+        action_space: spaces.Space[Any],
+        observation_space: spaces.Space[Any] | None = None,
+        *,
+        min_width: float = 0.1,
+        memory: float | None = None,
+    ) -> None:
+        super().__init__(action_space, observation_space, memory)
+        actions = actions_of(action_space)
+        if not (isinstance(action_space, spaces.Box) and isinstance(actions, BoxActions)):
+            raise TypeError(
+                f"action_space must be a Box of floats, got {action_space!r}; "
+                "CountAdversary takes discrete actions"
+            )
+        self.min_width = checks.positive("min_width", min_width)
+        self._actions = actions
+        # Finite even for an unbounded box, so that an infinite action falls outside.
+        self._low, self._high = np.nan_to_num(
+            np.array([action_space.low.ravel(), action_space.high.ravel()], dtype=np.float64)
+        )
+        self._size = size = _feature_count(observation_space)
+        self._plain = len(actions.shape) == 1 and (
+            observation_space is None
+            or (isinstance(observation_space, spaces.Box) and len(observation_space.shape) == 1)
+        )
+        self._model = RunningRegression(size, actions.centre)
+        self._variance = np.full(actions.dimensions, _UNIFORM_VARIANCE)
+        # A row is an observation and its action. A longer block spreads the cost of a larger fit.
+        self._block = np.zeros((max(_LEAST_BLOCK, 2 * size), size + actions.dimensions))
+        self._filled = 0
+        self._prepare_scoring()
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {"min_width": self.min_width, "memory": self.memory}
+
+    @property
+    def widths(self) -> FloatArray:
+        """The deviation of `q` in each dimension, on the rescaled box."""
+        return np.maximum(np.sqrt(self._variance), self.min_width)
+
+    def centres(self, observations: Any) -> FloatArray:
+        """Returns the mean of `q` at each observation, in the environment's units."""
+        features = self._features(observations, batches.size(observations))
+        return self._centres(features).reshape(len(features), *self._actions.shape)
+
+    def log_prob(self, observations: Any, actions: Any) -> FloatArray:
+        z = self._errors(self._rows(observations, actions)) * self._sharpness
+        return self._log_peak - 0.5 * np.add.reduce(z * z, axis=1)
+
+    def answer(self, observation: Any, action: Any) -> float:
+        # `log_prob` and `learn` again, in the few NumPy calls that a MuJoCo step leaves time for.
+        if not (
+            self._plain
+            and type(action) is np.ndarray
+            and action.shape == self._actions.shape
+            and action.dtype.kind == "f"
+        ):
+            return super().answer(observation, action)
+        size = self._size
+        features = observation if size else _NO_FEATURES
+        total = 0.0
+        for value, centre, (intercept, low, high, sharpness) in zip(  # noqa: B905
+            action.tolist(), self._slopes.dot(features).tolist(), self._dimensions
+        ):
+            if not low <= value <= high:
+                self._actions.check(action)
+            centre += intercept
+            z = (value - (low if centre < low else high if centre > high else centre)) * sharpness
+            total += z * z
+        log_q = self._log_peak - 0.5 * total
+        if not self.frozen:
+            row = self._block[self._filled]
+            row[:size] = features
+            row[size:] = action
+            self._filled += 1
+            if self._filled == len(self._block):
+                self._refit()
+        return log_q
+
+    def _learn(self, observations: Any, actions: Any) -> None:
+        rows = self._rows(observations, actions)
+        while len(rows):
+            taken = min(len(rows), len(self._block) - self._filled)
+            self._block[self._filled : self._filled + taken] = rows[:taken]
+            self._filled += taken
+            rows = rows[taken:]
+            if self._filled == len(self._block):
+                self._refit()
+
+    def _refit(self) -> None:
+        rows, self._filled = self._block, 0
+        if not np.isfinite(rows).all():
+            # One observation from a simulation that blew up would spoil every later fit.
+            rows = rows[np.isfinite(rows).all(axis=1)]
+            if not len(rows):
+                return
+        errors = self._errors(rows) / self._actions.radius
+        self._model.add(rows, math.exp(-len(rows) / self.memory) if self.memory else 1.0)
+        # Twice the block's share, because older errors were made by a worse fit.
+        share = min(1.0, 2 * len(rows) / self._model.weight)
+        self._variance += share * (np.add.reduce(errors * errors) / len(rows) - self._variance)
+        self._prepare_scoring()
+
+    def _prepare_scoring(self) -> None:
+        widths = self.widths
+        self._sharpness = 1 / (widths * self._actions.radius)
+        self._log_peak = -float(np.add.reduce(np.log(widths) + LOG_SQRT_2PI))
+        self._slopes = self._model.slopes.T.copy()
+        columns = self._model.intercepts, self._low, self._high, self._sharpness
+        self._dimensions = np.array(columns).T.tolist()
+
+    def _centres(self, features: FloatArray) -> FloatArray:
+        return np.minimum(np.maximum(self._model.predict(features), self._low), self._high)
+
+    def _errors(self, rows: FloatArray) -> FloatArray:
+        return rows[:, self._size :] - self._centres(rows[:, : self._size])
+
+    def _rows(self, observations: Any, actions: Any) -> FloatArray:
+        count = len(self._actions.checked(actions))
+        features = self._features(observations, count)
+        require_one_each(len(features), count)
+        return np.concatenate((features, np.asarray(actions).reshape(count, -1)), axis=1)
+
+    def _features(self, observations: Any, count: int) -> FloatArray:
+        space = self.observation_space
+        if space is None:
+            return np.empty((count, 0))
+        if not isinstance(space, spaces.Box):
+            rows = range(batches.size(observations))
+            flat = [spaces.flatten(space, batches.take(observations, row)) for row in rows]
+            return np.array(flat, dtype=np.float64)
+        features = np.asarray(observations, dtype=np.float64)
+        if features.shape[1:] != space.shape:
+            raise ValueError(f"observations must be a batch from {space}, got {features.shape}")
+        return features.reshape(len(features), self._size)
+
+    def _state(self) -> dict[str, Any]:
+        block = self._block.copy()
+        block[self._filled :] = 0
+        own = {"variance": self._variance, "block": block, "filled": self._filled}
+        return vars(self._model) | own
+
+    def _restore(self, state: State) -> None:
+        block, filled = state.pop("block"), float(state.pop("filled"))
+        if not (
+            filled in range(len(block))
+            and all(np.isfinite(array).all() for array in state.values())
+            and min(state["weight"], state["variance"].min()) >= 0
+        ):
+            raise ValueError("state must hold finite moments and a partly filled block")
+        self._block, self._filled, self._variance = block, int(filled), state.pop("variance")
+        vars(self._model).update(state, weight=float(state["weight"]))
+        self._prepare_scoring()
+
+
+def _feature_count(space: spaces.Space[Any] | None) -> int:
+    if space is None:
+        return 0
+    if not space.is_np_flattenable or spaces.flatdim(space) > MAX_FEATURES:
+        raise ValueError(
+            f"observation_space must flatten to at most {MAX_FEATURES:,} numbers, and {space} "
+            "does not; leave it out to ignore observations"
+        )
+    return spaces.flatdim(space)

@@ -1,0 +1,98 @@
+"""How a wrapper holds its adversary: its own copy of one that learns, any other by reference."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from copy import deepcopy
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from meta_pomdp_wrappers.adversaries.learning import LearningAdversary
+from meta_pomdp_wrappers.base import TaskWrapper
+from meta_pomdp_wrappers.policies import ByReference, as_density
+
+Adapter = Callable[[Any, gym.Space[Any], gym.Space[Any]], Any]
+
+
+class Opponent:
+    """An adversary, fitted to an environment's spaces.
+
+    Attributes:
+        adversary: The one that plays.
+        learns: Whether it is a `LearningAdversary`.
+        as_passed: What a spec records to rebuild the wrapper. It never learns.
+    """
+
+    def __init__(
+        self,
+        adversary: Any,
+        observation_space: gym.Space[Any],
+        action_space: gym.Space[Any],
+        adapt: Adapter = as_density,
+    ) -> None:
+        self.learns = isinstance(adversary, LearningAdversary)
+        if self.learns:
+            adversary.check_spaces(observation_space, action_space)
+            self.adversary, self.as_passed = deepcopy(adversary), deepcopy(adversary)
+        else:
+            self.adversary = adapt(adversary, observation_space, action_space)
+            self.as_passed = ByReference(self.adversary)
+
+    def start_over(self) -> None:
+        """Returns a learning adversary to the state in which it was passed, unless it is frozen."""
+        if self.learns and not self.adversary.frozen:
+            self.adversary.load_state_dict(self.as_passed.state_dict())
+
+
+class OpposedWrapper(TaskWrapper):
+    """A wrapper whose adversary sees each action with the observation that it was chosen at."""
+
+    def __init__(self, env: gym.Env[Any, Any], opponent: Opponent, **arguments: Any) -> None:
+        super().__init__(env, adversary=opponent.as_passed, **arguments)
+        self._opponent = opponent
+        self._observation: Any = None
+
+    @property
+    def adversary(self) -> Any:
+        """The wrapper's own copy of a learning adversary, or else the policy that was passed."""
+        return self._opponent.adversary
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        observation, info = self.env.reset(seed=seed, options=options)
+        if seed is not None:
+            self._opponent.start_over()
+        self._observation = snapshot(observation)
+        return observation, info
+
+
+def snapshot(observation: Any) -> Any:
+    """Copies an observation, since the env or the agent may write into it before the next step."""
+    if type(observation) is np.ndarray:
+        return observation.copy()
+    return observation if isinstance(observation, int | np.generic) else deepcopy(observation)
+
+
+def require_env(env: Any) -> None:
+    """Raises `TypeError` unless `env` is a single environment."""
+    if not isinstance(env, gym.Env):
+        raise TypeError(
+            f"env must be a single Gymnasium environment, got {type(env).__name__}; "
+            "meta_pomdp_wrappers.vector has the wrappers for a VectorEnv"
+        )
+
+
+def reset_needed() -> gym.error.ResetNeeded:
+    """Returns the error for a step that has no observation before it."""
+    return gym.error.ResetNeeded("call reset() before step()")
+
+
+def unpayable(action: Any, log_q: float) -> ValueError:
+    """Returns the error for an action whose bonus is infinite or NaN."""
+    return ValueError(
+        f"the adversary gives action {action!r} the log-probability {log_q}, "
+        "so the reward would not be finite"
+    )

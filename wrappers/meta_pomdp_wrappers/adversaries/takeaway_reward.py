@@ -1,0 +1,86 @@
+"""The wrapper for an adversary that only takes reward away."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import gymnasium as gym
+
+from meta_pomdp_wrappers import batches, checks
+from meta_pomdp_wrappers.actions import BoxActions, actions_of
+from meta_pomdp_wrappers.adversaries.opponent import (
+    Opponent,
+    OpposedWrapper,
+    require_env,
+    reset_needed,
+    snapshot,
+)
+from meta_pomdp_wrappers.adversaries.takeaway import takeaway_cost
+from meta_pomdp_wrappers.base import Step
+from meta_pomdp_wrappers.policies import DistributionPolicy, FunctionPolicy, as_policy
+
+
+class TakeawayReward(OpposedWrapper):
+    """Pays `r - depth * exp(-|a - c(s)|^2 / (2 width^2))`, where the adversary chooses `c`.
+
+    An agent whose action is foreseen exactly loses `depth` a step, and a random one loses less.
+    This is no entropy bonus, so SAC keeps its own. `info` gains `nominal_reward` and `taken`.
+
+    Args:
+        env: A task whose actions are a bounded `Box`.
+        adversary: What chooses the centre `c(s)`: a `GaussianAdversary`, which is copied and
+            learns as in `AdversarialReward`, or the deterministic action of an SB3 model (TD3
+            too), a `GaussianPolicy` or a plain function.
+        depth: The most that one step can lose.
+        width: The deviation of the dent, on the action box rescaled to `[-1, 1]`.
+
+    Example:
+        >>> env = TakeawayReward(gym.make("Pendulum-v1"), lambda observation: [0.5], depth=3.0)
+        >>> _ = env.reset(seed=0)
+        >>> env.step([0.5])[4]["taken"]
+        3.0
+    """
+
+    def __init__(
+        self, env: gym.Env[Any, Any], adversary: Any, depth: float = 1.0, width: float = 0.2
+    ) -> None:
+        require_env(env)
+        actions = actions_of(env.action_space)
+        if not isinstance(actions, BoxActions):
+            raise TypeError(f"env's actions must be a Box of floats, got {env.action_space}")
+        self._actions = actions.require_bounds("TakeawayReward")
+        self.depth = checks.number("depth", depth, minimum=0)
+        self.width = checks.positive("width", width)
+        opponent = Opponent(adversary, env.observation_space, env.action_space, _as_centres)
+        super().__init__(env, opponent, depth=self.depth, width=self.width)
+
+    def step(self, action: Any) -> Step:
+        if self._observation is None:
+            raise reset_needed()
+        offsets = self._actions.to_unit([action]) - self._actions.to_unit(self._centres())
+        taken = self.depth * float(takeaway_cost(offsets, self.width)[0])
+        if self._opponent.learns:
+            self.adversary.answer(self._observation, action)
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        self._observation = snapshot(observation)
+        info = {"nominal_reward": float(reward), **info, "taken": taken}
+        return observation, float(reward) - taken, terminated, truncated, info
+
+    def _centres(self) -> Any:
+        observations = batches.stack([self._observation])
+        if self._opponent.learns:
+            return self.adversary.centres(observations)
+        if isinstance(self.adversary, FunctionPolicy):
+            return self.adversary.act(observations)
+        return self.adversary.distribution(observations).mode()
+
+
+def _as_centres(
+    adversary: Any, observation_space: gym.Space[Any], action_space: gym.Space[Any]
+) -> DistributionPolicy | FunctionPolicy:
+    policy = as_policy(adversary, (observation_space, action_space))
+    if not isinstance(policy, DistributionPolicy | FunctionPolicy):
+        raise TypeError(
+            f"adversary must have a deterministic action, and {type(policy).__name__} states none"
+        )
+    return policy
