@@ -9,12 +9,12 @@ import torch
 from stable_baselines3 import SAC, TD3
 from stable_baselines3.common.noise import ActionNoise
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
-from stable_baselines3.common.type_aliases import ReplayBufferSamples
+from stable_baselines3.common.type_aliases import RolloutReturn
 from torch import nn
 
 from meta_pomdp_baselines.agents.fast import products
+from meta_pomdp_baselines.agents.fast.batches import float_rows, sample_batch
 from meta_pomdp_baselines.agents.fast.coverage import reason_not_covered
-from meta_pomdp_baselines.agents.fast.critics import Batch
 from meta_pomdp_baselines.agents.fast.updates import SacUpdate, Td3Update
 from meta_pomdp_baselines.agents.fictitious_play import FictitiousPlay
 
@@ -54,12 +54,22 @@ class FastAlgorithm(OffPolicyAlgorithm):
         with torch.no_grad():
             for index in range(gradient_steps):
                 self._n_updates += 1
-                samples = self.replay_buffer.sample(batch_size, env=self._vec_normalize_env)
-                for key, value in self._update.step(_batch(samples, self.gamma), index).items():
+                batch = sample_batch(
+                    self.replay_buffer, batch_size, self.gamma, self._vec_normalize_env
+                )
+                for key, value in self._update.step(batch, index).items():
                     logs[key].append(value)
         self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
         for key, values in logs.items():
             self.logger.record(f"train/{key}", sum(values) / len(values))
+
+    def collect_rollouts(self, *args: Any, **kwargs: Any) -> RolloutReturn:
+        if not self.policy.training:
+            # SB3 begins by putting every module in evaluation mode, which the fast update never
+            # leaves. That takes longer than a step of most environments, so skip the one call.
+            attributes = vars(self.policy)
+            attributes["set_training_mode"] = lambda _: attributes.pop("set_training_mode")
+        return super().collect_rollouts(*args, **kwargs)
 
     def _setup_model(self) -> None:
         super()._setup_model()
@@ -86,7 +96,7 @@ class FastAlgorithm(OffPolicyAlgorithm):
         if self._update is None or self.num_timesteps < learning_starts:
             return super()._sample_action(learning_starts, action_noise, n_envs)
         with torch.no_grad():
-            scaled = self._update.act(_rows(self._last_obs))
+            scaled = self._update.act(float_rows(self._last_obs))
         scaled = scaled.reshape(-1, *self.action_space.shape or ())
         if action_noise is not None:
             scaled = np.clip(scaled + action_noise(), -1, 1)
@@ -117,7 +127,7 @@ class FastFictitiousPlay(FictitiousPlay, FastSAC):
         if self._update is None:
             return super()._gaussian(observations)
         with torch.no_grad():
-            return self._update.gaussian(_rows(observations))
+            return self._update.gaussian(float_rows(observations))
 
 
 def _gains_from_bfloat16(policy: nn.Module) -> bool:
@@ -126,19 +136,3 @@ def _gains_from_bfloat16(policy: nn.Module) -> bool:
         for layer in policy.modules()
         if isinstance(layer, nn.Linear)
     )
-
-
-def _batch(samples: ReplayBufferSamples, gamma: float) -> Batch:
-    discounts = gamma if samples.discounts is None else samples.discounts.numpy()
-    return Batch(
-        observations=_rows(samples.observations.numpy()),
-        actions=_rows(samples.actions.numpy()),
-        rewards=_rows(samples.rewards.numpy())[:, 0],
-        next_observations=_rows(samples.next_observations.numpy()),
-        discounts=_rows((1 - samples.dones.numpy()) * discounts)[:, 0],
-    )
-
-
-def _rows(array: Any) -> np.ndarray:
-    """Returns a float32 copy, flat after the first axis, as SB3's networks see their inputs."""
-    return array.astype(np.float32).reshape(len(array), -1)

@@ -1,26 +1,16 @@
 """The half of an update that every agent shares: fitting the critics, and climbing them."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from meta_pomdp_baselines.agents.fast.adam import adam_step
+from meta_pomdp_baselines.agents.fast.batches import Batch
 from meta_pomdp_baselines.agents.fast.mlp import Mlp
 
 # oneDNN compiles a kernel for each new shape, so a varying number of rows is rounded up.
 _ROW_MULTIPLE = 16
-
-
-class Batch(NamedTuple):
-    """Transitions in float32, one a row. `discounts` is 0 where the episode terminated."""
-
-    observations: np.ndarray
-    actions: np.ndarray
-    rewards: np.ndarray
-    next_observations: np.ndarray
-    discounts: np.ndarray
 
 
 class Critics:

@@ -14,7 +14,8 @@ from stable_baselines3.sac.policies import LOG_STD_MAX, LOG_STD_MIN
 from torch import nn
 
 from meta_pomdp_baselines.agents.fast.adam import adam_step
-from meta_pomdp_baselines.agents.fast.critics import Batch, Critics
+from meta_pomdp_baselines.agents.fast.batches import Batch
+from meta_pomdp_baselines.agents.fast.critics import Critics
 from meta_pomdp_baselines.agents.fast.mlp import Mlp
 
 # SB3 adds this to the slope of the tanh before it takes the logarithm.
