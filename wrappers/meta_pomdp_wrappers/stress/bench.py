@@ -1,0 +1,105 @@
+"""Lends the same environments to every run of a stress test, with the same start states."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import count, takewhile
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import VectorEnv, VectorWrapper
+
+from meta_pomdp_wrappers.dynamics.base import DynamicsWrapper, layers
+from meta_pomdp_wrappers.evaluation.episodes import EnvSource
+from meta_pomdp_wrappers.making import make_env
+from meta_pomdp_wrappers.policies.adapt import Spaces
+
+Change = Callable[[gym.Env[Any, Any]], gym.Env[Any, Any]]
+
+
+class Bench:
+    """Holds a user's instance, or copies that are made once and closed by `cleanup`.
+
+    Attributes:
+        sample: One of the environments, to learn from what the task is like.
+        spaces: Its observation and action spaces.
+    """
+
+    def __init__(self, env: EnvSource, cleanup: ExitStack) -> None:
+        self._source = env
+        self._cleanup = cleanup
+        self._copies: list[gym.Env[Any, Any]] = []
+        self.sample: Any = env if isinstance(env, gym.Env | VectorEnv) else self._copy(0)
+        self.spaces: Spaces = (
+            (env.single_observation_space, env.single_action_space)
+            if isinstance(env, VectorEnv)
+            else (self.sample.observation_space, self.sample.action_space)
+        )
+
+    @property
+    def name(self) -> str:
+        """The task's id, or else the name of its class."""
+        task = self.sample.unwrapped
+        return task.spec.id if task.spec else type(task).__name__
+
+    @contextmanager
+    def lend(self, seed: int, change: Change | None) -> Iterator[EnvSource]:
+        """Yields the `env` for one run, and afterwards takes `change` out of every model."""
+        # An unseeded reset would start where the last episode left the task's random stream.
+        seeds, numbers = np.random.default_rng(seed), count()
+        with ExitStack() as undo:
+
+            def prepare(env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
+                changed = change(env) if change else env
+                for layer in takewhile(lambda layer: layer is not env, layers(changed)):
+                    if isinstance(layer, DynamicsWrapper):
+                        undo.callback(layer.restore)
+                return _Loan(changed, seeds)
+
+            if isinstance(self._source, VectorEnv):
+                yield _VectorLoan(self._source, seeds)
+            elif isinstance(self._source, gym.Env):
+                yield prepare(self._source)
+            else:
+                yield lambda: prepare(self._copy(next(numbers)))
+
+    def _copy(self, number: int) -> gym.Env[Any, Any]:
+        if number == len(self._copies):
+            source = self._source
+            if isinstance(source, str):
+                made = make_env(source, disable_env_checker=True)
+            else:
+                made = source() if callable(source) else source  # type: ignore[assignment]
+            if not isinstance(made, gym.Env):
+                raise TypeError(
+                    f"env must be a Gymnasium environment, its id or a factory of it, got {made!r}"
+                )
+            self._copies.append(self._cleanup.enter_context(made))
+        return self._copies[number]
+
+
+class _SeededResets:
+    """Seeds every reset, and leaves closing to the owner."""
+
+    env: Any
+
+    def __init__(self, env: Any, seeds: np.random.Generator) -> None:
+        super().__init__(env)  # type: ignore[call-arg]
+        self._seeds = seeds
+
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> Any:
+        seed = int(self._seeds.integers(2**31)) if seed is None else seed
+        return self.env.reset(seed=seed, options=options)
+
+    def close(self, **kwargs: Any) -> None:
+        pass
+
+
+class _Loan(_SeededResets, gym.Wrapper[Any, Any, Any, Any]):
+    pass
+
+
+class _VectorLoan(_SeededResets, VectorWrapper):
+    pass

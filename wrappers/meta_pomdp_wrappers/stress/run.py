@@ -1,0 +1,151 @@
+"""The stress test itself."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from meta_pomdp_wrappers import checks
+from meta_pomdp_wrappers.evaluation.episodes import EnvSource
+from meta_pomdp_wrappers.evaluation.estimates import Estimate
+from meta_pomdp_wrappers.evaluation.returns import ReturnTally
+from meta_pomdp_wrappers.evaluation.rollouts import MAX_STEPS, Progress, Rollouts, rollouts
+from meta_pomdp_wrappers.reward_sets.sets import Rewards, as_reward_set
+from meta_pomdp_wrappers.stress.bench import Bench, Change
+from meta_pomdp_wrappers.stress.plan import Dynamics, grid, make_plan
+from meta_pomdp_wrappers.stress.report import Record, Section, StressReport
+from meta_pomdp_wrappers.stress.scores import Adversaries, Scores
+
+WIDTHS = (0.025, 0.05, 0.1, 0.2, 0.4)
+
+
+def stress_test(
+    env: EnvSource,
+    policies: Any,
+    *,
+    episodes: int,
+    temperature: float = 1.0,
+    seed: int | None = None,
+    progress: Progress | None = None,
+    temperatures: Iterable[float] | None = None,
+    widths: Iterable[float] = WIDTHS,
+    depth: float = 1.0,
+    rewards: Rewards | None = None,
+    noise: Iterable[float] | None = None,
+    dynamics: Dynamics | None = None,
+    max_steps: int = MAX_STEPS,
+) -> StressReport:
+    """Measures what policies are still worth when the reward or the robot changes.
+
+    Every run meets the same start states. A default that does not apply to the task is left out,
+    and the report names it. Only `noise` and `dynamics` cost further episodes.
+
+    Args:
+        env: As in `evaluate`. An instance is reset and stepped, and its model is left as it was.
+        policies: One policy, of any kind that `evaluate` takes, or a mapping from names to them.
+        episodes: How many episodes each run has.
+        temperature: The weight of the adversary's term.
+        seed: Makes the result repeat exactly. Without one, the report holds the one drawn.
+        progress: Called with the number of episodes that have just ended, which add up to
+            `count_stress_episodes`.
+        temperatures: Where else to score the worst case; by default at a quarter, a half and twice
+            `temperature`.
+        widths: The widths of the Gaussian and take-away adversaries, on the action box rescaled to
+            `[-1, 1]`.
+        depth: The most that the take-away adversary takes in a step.
+        rewards: A reward set, as in `evaluate_rewards`; by default, weights from 0.5 to 1.5 on each
+            term that the task reports.
+        noise: Each continuous policy with no density, such as TD3, also runs as a `NoisyPolicy` of
+            each of these widths, on the unchanged task. By default they are 0.05, 0.1 and 0.2.
+        dynamics: Maps `"mass"`, `"friction"`, `"damping"` and `"gear"` to factors, `"push"` to
+            multiples of the robot's weight, and any name to a function that wraps an env. By
+            default a MuJoCo task gets two levels of each of the five.
+        max_steps: As in `evaluate`.
+
+    Example:
+        >>> report = stress_test("Pendulum-v1", {"idle": lambda _: [0.0]}, episodes=2, noise=())
+        >>> print(report.estimate("idle", "worst case", 1.0))
+        -inf (exact)
+    """
+    episodes = checks.integer("episodes", episodes)
+    seed = secrets.randbits(31) if seed is None else checks.integer("seed", seed, minimum=0)
+    at_least_zero = partial(checks.number, minimum=0)
+    temperature = at_least_zero("temperature", temperature)
+    if temperatures is None:
+        temperatures = (temperature / 4, temperature / 2, temperature * 2)
+    adversaries = Adversaries(
+        temperature,
+        sorted({temperature, *grid("temperatures", temperatures, at_least_zero)}),
+        grid("widths", widths, checks.positive),
+        at_least_zero("depth", depth),
+        None if rewards is None else as_reward_set(rewards),
+    )
+    roll = partial(rollouts, episodes=episodes, seed=seed, max_steps=max_steps, progress=progress)
+    with ExitStack() as cleanup:
+        bench = Bench(env, cleanup)
+        plan = make_plan(bench, policies, noise, dynamics)
+        records: list[Record] = []
+        noisy_forms: dict[str, str] = {}
+
+        @contextmanager
+        def run(policy: Any, change: Change | None = None) -> Iterator[Rollouts]:
+            with bench.lend(seed, change) as lent, roll(lent, policy) as steps:
+                yield steps
+
+        def score(name: str, policy: Any) -> Scores:
+            with run(policy) as steps:
+                scores = Scores(name, steps, adversaries)
+            records.extend(scores.records)
+            plan.left_out |= scores.left_out
+            return scores
+
+        for name, policy in plan.policies.items():
+            at_random = np.isnan(score(name, policy).nominal.entropies).any()
+            for noisy_name, noisy in plan.noisy.get(name, {}).items():
+                if at_random:
+                    # Noise around a centre that moves would have another density than it states.
+                    plan.left_out[f"noise for {name}"] = "the function acts at random"
+                    if progress:
+                        progress(episodes)
+                else:
+                    score(noisy_name, noisy)
+                    noisy_forms[noisy_name] = name
+            for setting, change in plan.changes.items():
+                with run(policy, change) as steps:
+                    records.append(Record.of(name, Section.DYNAMICS, setting, _mean_return(steps)))
+        return StressReport(
+            task=bench.name,
+            episodes=episodes,
+            temperature=temperature,
+            depth=adversaries.depth,
+            seed=seed,
+            records=tuple(records),
+            noisy_forms=noisy_forms,
+            left_out=plan.left_out,
+        )
+
+
+def count_stress_episodes(
+    env: EnvSource,
+    policies: Any,
+    *,
+    episodes: int,
+    noise: Iterable[float] | None = None,
+    dynamics: Dynamics | None = None,
+) -> int:
+    """Returns how many episodes `stress_test` has with these arguments, and runs none of them."""
+    episodes = checks.integer("episodes", episodes)
+    with ExitStack() as cleanup:
+        return episodes * make_plan(Bench(env, cleanup), policies, noise, dynamics).runs
+
+
+def _mean_return(run: Rollouts) -> Estimate:
+    tally = ReturnTally(run, widths=())
+    for steps in run:
+        tally.add(steps)
+    return tally.report(0.0, None).summary()["return"]
