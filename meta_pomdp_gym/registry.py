@@ -8,6 +8,8 @@ TABULAR = ("Bandit", "TwoStep", "GridWorld", "FourRooms", "Tabular")
 CONTINUOUS = ("ContinuousBandit", "PointMass", "Reacher")
 ROBUST = ("RobustBandit", "RobustHalfCheetah", "RobustHopper", "RobustWalker2d", "RobustAnt")
 
+_ENVS = "meta_pomdp_gym.envs"
+
 
 def meta_pomdp_id(env_id: str) -> str | None:
     """Returns the id of the meta-POMDP that `env_id` is or trains for, or None for another task.
@@ -24,3 +26,31 @@ def meta_pomdp_id(env_id: str) -> str | None:
     if namespace != NAMESPACE or name not in TABULAR + CONTINUOUS:
         return None
     return f"{NAMESPACE}/{name}" + ("" if version is None else f"-v{version}")
+
+
+def registered_ids() -> list[str]:
+    """Returns every id of this package, each meta-POMDP followed by its training task."""
+    twinned = [name + twin for name in TABULAR + CONTINUOUS for twin in ("", "MaxEnt")]
+    return [_id(name) for name in (*twinned, *ROBUST)]
+
+
+def _id(name: str) -> str:
+    return f"{NAMESPACE}/{name}-v0"
+
+
+def _register() -> None:
+    for twin in ("", "MaxEnt"):
+        for name in TABULAR:
+            gym.register(
+                _id(name + twin),
+                entry_point=f"{_ENVS}.tabular:Tabular{twin}Env",
+                vector_entry_point=f"{_ENVS}.tabular:Tabular{twin}VectorEnv",
+                kwargs={"task": name},
+            )
+        for name in CONTINUOUS:
+            gym.register(_id(name + twin), entry_point=f"{_ENVS}.continuous:{name}{twin}Env")
+    for name in ROBUST:
+        gym.register(_id(name), entry_point=f"{_ENVS}.robust:{name}Env")
+
+
+_register()

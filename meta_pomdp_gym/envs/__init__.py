@@ -1,0 +1,1 @@
+"""The `MetaPOMDP/` environments. The registry names them by string, so each loads when made."""

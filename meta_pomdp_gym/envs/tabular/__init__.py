@@ -1,0 +1,13 @@
+"""Meta-POMDPs on tabular problems and their `MaxEnt` training tasks, in scalar and vector form."""
+
+from meta_pomdp_gym.envs.tabular.catalog import grid_problem
+from meta_pomdp_gym.envs.tabular.scalar import TabularEnv, TabularMaxEntEnv
+from meta_pomdp_gym.envs.tabular.vector import TabularMaxEntVectorEnv, TabularVectorEnv
+
+__all__ = [
+    "TabularEnv",
+    "TabularMaxEntEnv",
+    "TabularMaxEntVectorEnv",
+    "TabularVectorEnv",
+    "grid_problem",
+]

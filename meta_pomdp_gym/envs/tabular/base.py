@@ -1,0 +1,85 @@
+"""What the scalar and vector forms of the tabular environments share."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from meta_pomdp_gym.envs.tabular.hits import Goals, Trajectories
+from meta_pomdp_gym.envs.tabular.rendering import RENDER_MODES, Renderer
+from meta_pomdp_gym.envs.tabular.sampling import RowSampler
+from meta_pomdp_gym.envs.tabular.task import Task
+from meta_pomdp_gym.problems import GoalProblem, Problem
+from meta_pomdp_gym.solvers import Solution
+from meta_pomdp_wrappers.checks import FloatArray
+
+METADATA = {"render_modes": list(RENDER_MODES), "render_fps": 4}
+
+
+class TabularBase:
+    """Holds the tables of one task, or of a bandit for each copy, and answers for them."""
+
+    def _load(self, tasks: list[Task], render_mode: str | None) -> None:
+        if render_mode not in (None, *RENDER_MODES):
+            raise ValueError(f"render_mode must be None or in {RENDER_MODES}, got {render_mode!r}")
+        self.render_mode = render_mode
+        self._tasks = tasks
+        problem, mdp = tasks[0].problem, tasks[0].problem.mdp
+        self._horizon, self._n_states, self._n_actions = mdp.policy_shape
+        self._n_targets = problem.n_targets
+        self._terminal = mdp.terminal if mdp.terminal.any() else None
+        self._transitions = RowSampler(mdp.transitions)
+        self._starts = RowSampler(mdp.initial[None])
+        self._beliefs = RowSampler(np.stack([task.problem.belief for task in tasks]))
+        self._judge = Goals(problem) if isinstance(problem, GoalProblem) else Trajectories(problem)
+
+    def _spaces(self) -> tuple[spaces.Discrete[Any], spaces.Discrete[Any]]:
+        observations = (self._horizon + 1) * self._n_states
+        return spaces.Discrete(observations), spaces.Discrete(self._n_actions)
+
+    @property
+    def task(self) -> Task:
+        """The problem with its geometry."""
+        if len(self._tasks) > 1:
+            raise AttributeError("each copy has a problem of its own: see `problems`")
+        return self._tasks[0]
+
+    @property
+    def problem(self) -> Problem:
+        """The problem, for `expected_attempts` and the other exact solvers."""
+        return self.task.problem
+
+    @property
+    def solution(self) -> Solution:
+        """The result of `minimize_regret(problem)`, computed when first needed."""
+        return self.task.solution
+
+    @property
+    def optimum(self) -> Any:
+        """The least regret of any memoryless policy; an array if the copies' problems differ."""
+        return self._per_task([task.solution.value for task in self._tasks])
+
+    @property
+    def belief(self) -> FloatArray:
+        """The probability of each target; a row a copy if the copies' problems differ."""
+        return self._per_task([task.problem.belief for task in self._tasks])
+
+    @cached_property
+    def _renderers(self) -> list[Renderer]:
+        return [Renderer(task, self.render_mode) for task in self._tasks]
+
+    @staticmethod
+    def _per_task(values: list[Any]) -> Any:
+        return values[0] if len(values) == 1 else np.array(values)
+
+
+def check_options(options: dict[str, Any] | None, *known: str) -> dict[str, Any]:
+    """Returns the options of a reset. A misspelt `target` must not pass for a random one."""
+    for key in options or ():
+        if key not in known:
+            allowed = " or ".join(map(repr, known)) or "nothing"
+            raise ValueError(f"options may hold {allowed} for this task, got {key!r}")
+    return options or {}

@@ -1,0 +1,87 @@
+"""Reads text files: their lines, and the numbers of a belief."""
+
+from __future__ import annotations
+
+import csv
+import os
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from meta_pomdp_gym.problems.checks import sized_array
+from meta_pomdp_wrappers.checks import FloatArray, float_array
+
+FilePath = str | os.PathLike[str]
+MAX_FILE_CHARACTERS = 32_000_000
+
+
+def read_lines(path: FilePath, source: str) -> list[str]:
+    """Returns the lines of a UTF-8 file, which errors call `source`."""
+    try:
+        with Path(path).expanduser().open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_FILE_CHARACTERS + 1)
+    except OSError as error:
+        raise ValueError(f"cannot read {source}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise ValueError(f"{source} is not UTF-8 text; save it as UTF-8") from None
+    if len(text) > MAX_FILE_CHARACTERS:
+        raise ValueError(f"{source} is too large: the limit is {MAX_FILE_CHARACTERS:,} characters")
+    return text.split("\n")
+
+
+def load_belief(belief: ArrayLike | FilePath) -> FloatArray:
+    """Returns the numbers of `belief`, an array or a file. A row or a column becomes a vector."""
+    if not isinstance(belief, str | os.PathLike):
+        return float_array("belief", sized_array("belief", belief))
+    source = f"belief file {os.fspath(belief)!r}"
+    table = np.array(_read_rows(read_lines(belief, source), source))
+    return table.ravel() if 1 in table.shape else table
+
+
+def _read_rows(lines: list[str], source: str) -> list[list[float]]:
+    rows: list[list[float]] = []
+    for number, line in enumerate(lines, start=1):
+        where = f"{source}, line {number}"
+        cells = _split(line, where)
+        if not cells:
+            continue
+        rows.append([_probability(cell, where, column) for column, cell in enumerate(cells, 1)])
+        if len(cells) != len(rows[0]):
+            raise ValueError(
+                f"{where} has {len(cells)} numbers, but the first row has {len(rows[0])}"
+            )
+    if not rows:
+        raise ValueError(f"{source} holds no numbers")
+    return rows
+
+
+def _split(line: str, where: str) -> list[str]:
+    """Returns the cells of a line, without the empty ones that a spreadsheet leaves at its end."""
+    line = line.rstrip()
+    if line.lstrip().startswith("#"):
+        return []
+    # The comma comes last, so that a decimal comma stays in its cell and is reported.
+    delimiter = next((mark for mark in ";\t," if mark in line), None)
+    if delimiter is None:
+        return [cell.strip('"') for cell in line.split()]
+    try:
+        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+    except csv.Error as error:
+        raise ValueError(f"{where}: {error}") from None
+    while cells and not cells[-1].strip():
+        cells.pop()
+    return cells
+
+
+def _probability(cell: str, where: str, column: int) -> float:
+    try:
+        value = float(cell)
+    except ValueError:
+        value = np.nan
+    if not 0 <= value <= 1:
+        raise ValueError(
+            f"{where}, column {column}: expected a probability such as 0.25, with a decimal "
+            f"point and no header, got {cell[:40]!r}"
+        )
+    return value

@@ -1,0 +1,46 @@
+"""Decides whether an attempt hit its target. Each method takes integers or arrays of them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from meta_pomdp_gym.problems import GoalProblem, TrajectoryProblem
+
+
+class Goals:
+    """Judges an attempt by its last step."""
+
+    def __init__(self, problem: GoalProblem) -> None:
+        self._labels = problem.goals.ravel()
+        self._by_state = problem.goals.ndim == 1
+        self._can_end_early = bool(problem.mdp.terminal.any())
+        self._n_actions = problem.mdp.n_actions
+
+    def reached(self, row: Any, arrival: Any, at_horizon: Any) -> Any:
+        """Returns the goal of an attempt whose last step led from `state * A + action`."""
+        if self._by_state:
+            return self._labels[arrival]
+        if self._can_end_early:
+            # The problem's view is that the attempt stays in its terminal state to the horizon.
+            row = np.where(at_horizon, row, arrival * self._n_actions)
+        return self._labels[row]
+
+
+class Trajectories:
+    """Judges an attempt step by step."""
+
+    def __init__(self, problem: TrajectoryProblem) -> None:
+        self._states = problem.trajectories
+        allowed = problem.step_chances > 0
+        # A forced target of belief 0 may leave a terminal state, and must not count as hit there.
+        self._allowed = allowed & allowed.any(axis=2).all(axis=0)[:, None]
+
+    def follows(self, target: Any, step: Any, state: Any, action: Any, arrival: Any) -> Any:
+        """Returns whether a step is the one that the target takes."""
+        return (
+            (self._states[target, step] == state)
+            & (self._states[target, step + 1] == arrival)
+            & self._allowed[step, target, action]
+        )

@@ -1,0 +1,210 @@
+"""Walks many copies of a tabular MDP, and restarts their episodes in each of Gymnasium's modes."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+
+from meta_pomdp_gym.envs.tabular.base import METADATA, TabularBase, check_options
+from meta_pomdp_gym.envs.tabular.catalog import make_tasks
+from meta_pomdp_gym.envs.tabular.rendering import Scene
+from meta_pomdp_gym.problems import Problem
+from meta_pomdp_gym.problems.limits import check_entries
+from meta_pomdp_wrappers.checks import BoolArray, FloatArray, IntArray, integer
+
+Copies = IntArray | slice
+# Rewards, terminations and truncations.
+Outcome = tuple[FloatArray, BoolArray, BoolArray]
+
+
+class VectorWalk(TabularBase, VectorEnv[IntArray, IntArray, Any], ABC):
+    """Steps every copy at once. A subclass says what a step pays and when an episode ends.
+
+    A copy whose attempt ends is put back at a start at once, whatever it last observed. One that
+    is due a next-step reset can then move with the rest, and is overwritten afterwards.
+    """
+
+    _options: tuple[str, ...] = ()
+
+    def __init__(
+        self,
+        num_envs: int,
+        task: str,
+        *,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        max_episode_steps: int | None = None,
+        max_attempts: int = 1000,
+        render_mode: str | None = None,
+        **arguments: Any,
+    ) -> None:
+        self.num_envs = integer("num_envs", num_envs)
+        check_entries("num_envs", num_envs)
+        self.max_attempts = integer("max_attempts", max_attempts)
+        # As in `gym.make`, -1 lifts the limit.
+        unlimited = max_episode_steps in (None, -1)
+        self._max_steps = None if unlimited else integer("max_episode_steps", max_episode_steps)
+        self.autoreset_mode = _check_mode(autoreset_mode)
+        self.metadata = {**METADATA, "autoreset_mode": self.autoreset_mode}
+        self._load(make_tasks(task, num_envs, **arguments), render_mode)
+        self.single_observation_space, self.single_action_space = self._spaces()
+        self.observation_space = batch_space(self.single_observation_space, num_envs)
+        self.action_space = batch_space(self.single_action_space, num_envs)
+
+        self._task_of = np.arange(num_envs) % len(self._tasks)
+        self._first_rows = np.zeros(num_envs, dtype=np.int64)
+        self._everyone = np.ones(num_envs, dtype=bool)
+        self._last_offset = self._horizon * self._n_states
+        self._states = np.zeros(num_envs, dtype=np.int64)
+        self._offsets = np.zeros(num_envs, dtype=np.int64)  # step * S
+        self._observations = np.zeros(num_envs, dtype=np.int64)
+        self._elapsed = np.zeros(num_envs, dtype=np.int64)
+        self._last_moves = np.full((2, num_envs if render_mode else 0), -1)
+        # The copies whose episodes are over, or None before the first reset.
+        self._finished: IntArray | None = None
+
+    @property
+    def problems(self) -> list[Problem]:
+        """The problem of each copy."""
+        return [self._tasks[task].problem for task in self._task_of]
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[IntArray, dict[str, Any]]:
+        """Starts an episode in every copy, or in those that `options["reset_mask"]` selects."""
+        options = check_options(options, "reset_mask", *self._options)
+        mask = np.asarray(options.get("reset_mask", self._everyone))
+        if mask.dtype != bool or mask.shape != (self.num_envs,):
+            raise ValueError(
+                f"reset_mask must hold {self.num_envs} booleans, one a copy; "
+                f"got {mask.dtype} of shape {mask.shape}"
+            )
+        waiting = np.arange(self.num_envs) if self._finished is None else self._finished
+        waiting = waiting[~mask[waiting]]
+        if self._finished is None and len(waiting):
+            raise gym.error.ResetNeeded("reset every copy once before using a reset_mask")
+        super().reset(seed=None if seed is None else integer("seed", seed, minimum=0))
+        self._start_episodes(mask.nonzero()[0])
+        self._finished = waiting
+        return self._observations.copy(), self._info(mask)
+
+    def step(
+        self, actions: IntArray
+    ) -> tuple[IntArray, FloatArray, BoolArray, BoolArray, dict[str, Any]]:
+        waiting = self._finished
+        if waiting is None:
+            raise gym.error.ResetNeeded("call reset() before step()")
+        if len(waiting) and self.autoreset_mode is AutoresetMode.DISABLED:
+            raise gym.error.ResetNeeded(f"the episode of copy {waiting[0]} is over: reset it")
+        rewards, terminated, truncated = self._advance(self._checked(actions))
+        if self._max_steps is not None:
+            self._elapsed += 1
+            truncated |= self._elapsed >= self._max_steps
+        if len(waiting):
+            rewards[waiting] = terminated[waiting] = truncated[waiting] = 0
+            self._start_episodes(waiting)
+        done = terminated | truncated
+        finished, finals = done.nonzero()[0], {}
+        if self.autoreset_mode is not AutoresetMode.SAME_STEP:
+            self._finished = finished
+        elif len(finished):
+            finals = self._finals(done, finished)
+            self._start_episodes(finished)
+        info = self._info(self._everyone) | finals
+        return self._observations.copy(), rewards, terminated, truncated, info
+
+    def render(self) -> Any:
+        if self.render_mode is None:
+            return None
+        return tuple(
+            self._renderers[task](self._scene(copy)) for copy, task in enumerate(self._task_of)
+        )
+
+    @abstractmethod
+    def _advance(self, actions: IntArray) -> Outcome:
+        """Calls `_move`, then `_start_attempts` on the copies whose attempts ended."""
+
+    def _columns(self) -> dict[str, Any]:
+        """Returns the arrays that `info` reports."""
+        return {}
+
+    def _scene(self, copy: int) -> Scene:
+        action, arrival = self._last_moves[:, copy]
+        return Scene(self._observations[copy], None if action < 0 else (action, arrival))
+
+    def _move(self, actions: IntArray) -> tuple[IntArray, BoolArray, Copies | None]:
+        """Returns each `state * A + action`, and whose attempts ended, as a mask and an index."""
+        rows = self._states * self._n_actions
+        rows += actions
+        self._states = self._transitions.draw_many(rows, self.np_random)
+        self._offsets += self._n_states
+        np.add(self._offsets, self._states, out=self._observations)
+        ended = self._offsets == self._last_offset
+        if self._terminal is not None:
+            ended |= self._terminal.take(self._states)
+        if self.render_mode:
+            np.copyto(self._last_moves, (actions, self._states), where=ended)
+        count = np.count_nonzero(ended)
+        # All of a bandit's attempts end at once, and a slice is far cheaper than their indices.
+        if count == self.num_envs:
+            return rows, ended, slice(None)
+        return rows, ended, ended.nonzero()[0] if count else None
+
+    def _start_attempts(self, copies: Copies) -> IntArray:
+        self._offsets[copies] = 0
+        starts = self._starts.draw_many(self._first_rows[copies], self.np_random)
+        self._states[copies] = starts
+        return starts
+
+    def _start_episodes(self, copies: IntArray) -> None:
+        self._observations[copies] = self._start_attempts(copies)
+        if self._max_steps is not None:
+            self._elapsed[copies] = 0
+        if self.render_mode:
+            self._last_moves[:, copies] = -1
+
+    def _checked(self, actions: Any) -> IntArray:
+        given = np.asarray(actions)
+        if given.shape != (self.num_envs,) or given.dtype.kind not in "iub":
+            raise ValueError(
+                f"actions must be {self.num_envs} integers, one a copy, from the action space "
+                f"{self.single_action_space}; got {given.dtype} of shape {given.shape}"
+            )
+        actions = given.astype(np.int64, copy=False)
+        # Read as unsigned, a negative action is too large as well.
+        worst = actions.view(np.uint64).argmax()
+        if not 0 <= actions.item(worst) < self._n_actions:
+            raise ValueError(
+                f"action {given[worst]} of copy {worst} is outside the action space "
+                f"{self.single_action_space}"
+            )
+        return actions
+
+    def _info(self, mask: BoolArray) -> dict[str, Any]:
+        info = {}
+        for key, column in self._columns().items():
+            info[key], info[f"_{key}"] = column.copy(), mask.copy()
+        return info
+
+    def _finals(self, done: BoolArray, finished: IntArray) -> dict[str, Any]:
+        """Returns the last observations and `info`, laid out as `SyncVectorEnv` does."""
+        observations = np.empty(self.num_envs, dtype=object)
+        observations[finished] = self._observations[finished]
+        return {
+            "final_obs": observations,
+            "_final_obs": done.copy(),
+            "final_info": self._info(done),
+            "_final_info": done,
+        }
+
+
+def _check_mode(mode: AutoresetMode | str) -> AutoresetMode:
+    try:
+        return AutoresetMode(mode)
+    except ValueError:
+        values = [known.value for known in AutoresetMode]
+        raise ValueError(f"autoreset_mode must be one of {values}, got {mode!r}") from None
