@@ -134,6 +134,7 @@ class BoxActions(_ArrayActions):
         self._has_volume = bool((high > low).all())
         self.centre = (high + low) / 2
         self.radius = np.where(high > low, (high - low) / 2, 1)
+        self._is_unit = not self.centre.any() and bool((self.radius == 1).all())
         # Networks compute in float32, so no box resolves its bounds more finely than that.
         edge = magnitude.astype(space.dtype)
         spacing = (edge - np.nextafter(edge, edge.dtype.type(0))) / self.radius
@@ -156,7 +157,7 @@ class BoxActions(_ArrayActions):
 
     def from_unit(self, unit: FloatArray) -> NDArray[Any]:
         """Undoes `to_unit`, and clips to the box."""
-        rows = self.centre + self.radius * unit
+        rows = unit if self._is_unit else self.centre + self.radius * unit
         return self._batch(np.minimum(np.maximum(rows, self._low), self._high))
 
 

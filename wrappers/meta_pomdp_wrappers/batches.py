@@ -1,6 +1,6 @@
 """Batches of observations: an array with one row each, or a dict or tuple of such arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,12 +8,12 @@ import numpy as np
 
 def stack(items: Sequence[Any]) -> Any:
     """Returns a new batch that holds `items`."""
-    first = items[0]
-    if isinstance(first, dict):
-        return {key: stack([item[key] for item in items]) for key in first}
-    if isinstance(first, tuple):
-        return tuple(stack(parts) for parts in zip(*items, strict=True))
-    return np.array(items)
+    return _combine(items, np.array)
+
+
+def join(parts: Sequence[Any]) -> Any:
+    """Returns the batches in `parts` as one."""
+    return _combine(parts, np.concatenate)
 
 
 def take(batch: Any, index: Any) -> Any:
@@ -32,3 +32,12 @@ def size(batch: Any) -> int:
     if isinstance(batch, tuple):
         return size(batch[0])
     return len(batch)
+
+
+def _combine(items: Sequence[Any], arrays: Callable[[Any], Any]) -> Any:
+    first = items[0]
+    if isinstance(first, dict):
+        return {key: _combine([item[key] for item in items], arrays) for key in first}
+    if isinstance(first, tuple):
+        return tuple(_combine(parts, arrays) for parts in zip(*items, strict=True))
+    return arrays(items)

@@ -1,6 +1,6 @@
 """Distributions over a batch of actions, in float64."""
 
-from meta_pomdp_wrappers.distributions.base import Deterministic, Distribution
+from meta_pomdp_wrappers.distributions.base import Deterministic, Distribution, Moments
 from meta_pomdp_wrappers.distributions.categorical import Categorical, ProbabilityTable
 from meta_pomdp_wrappers.distributions.gaussian import (
     ClippedGaussian,
@@ -13,6 +13,7 @@ __all__ = [
     "ClippedGaussian",
     "Deterministic",
     "Distribution",
+    "Moments",
     "ProbabilityTable",
     "TanhGaussian",
     "TruncatedGaussian",

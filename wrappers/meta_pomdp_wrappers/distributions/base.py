@@ -3,13 +3,36 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from meta_pomdp_wrappers import batches
 from meta_pomdp_wrappers.actions import Actions, BoxActions
 from meta_pomdp_wrappers.checks import FloatArray
+
+
+@dataclass(slots=True)
+class Moments:
+    """The mean and variance of a batch of executed `Box` actions, on the rescaled box.
+
+    They are computed when called, from `inputs` that have one row an action, so that those of many
+    steps can be computed at once.
+    """
+
+    function: Callable[..., tuple[FloatArray, FloatArray]]
+    inputs: tuple[Any, ...]
+
+    def __call__(self) -> tuple[FloatArray, FloatArray]:
+        return self.function(*self.inputs)
+
+    @staticmethod
+    def join(parts: Sequence[Moments]) -> Moments:
+        """Returns the moments of several batches from one policy as those of one."""
+        return Moments(parts[0].function, batches.join([part.inputs for part in parts]))
 
 
 class Distribution(ABC):
@@ -27,9 +50,10 @@ class Distribution(ABC):
     def mode(self) -> NDArray[Any]:
         """Returns the action that is taken with the noise turned off."""
 
-    def moments(self) -> tuple[FloatArray, FloatArray]:
-        """Returns the mean and variance of the executed action, on the rescaled box."""
-        raise TypeError("only Box actions have moments")
+    @property
+    def moments(self) -> Moments:
+        """The mean and variance of the executed action."""
+        return Moments(_no_moments, ())
 
 
 class Deterministic(Distribution):
@@ -50,8 +74,16 @@ class Deterministic(Distribution):
     def mode(self) -> NDArray[Any]:
         return self._chosen
 
-    def moments(self) -> tuple[FloatArray, FloatArray]:
+    @property
+    def moments(self) -> Moments:
+        return Moments(self._moments, (self._chosen,))
+
+    def _moments(self, chosen: NDArray[Any]) -> tuple[FloatArray, FloatArray]:
         if not isinstance(self._actions, BoxActions):
-            return super().moments()
-        mean = self._actions.to_unit(self._chosen)
+            _no_moments()
+        mean = self._actions.to_unit(chosen)
         return mean, np.zeros_like(mean)
+
+
+def _no_moments() -> NoReturn:
+    raise TypeError("only Box actions have moments")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from meta_pomdp_wrappers.actions import BoxActions
 from meta_pomdp_wrappers.checks import FloatArray
-from meta_pomdp_wrappers.distributions.base import Distribution
+from meta_pomdp_wrappers.distributions.base import Distribution, Moments
 
 LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 
@@ -20,8 +21,8 @@ _NODES = np.linspace(-5, 5, 21)
 _WEIGHTS = np.exp(-0.5 * _NODES**2) / np.exp(-0.5 * _NODES**2).sum()
 
 # Half-widths of the windows over which an unresolved action is averaged, in float32 cells: its own
-# cell, and one that covers the further rounding when SB3 rescales an action.
-_WINDOWS = np.array([[0.5], [2.0]])
+# cell, and two that cover the further rounding when SB3 rescales an action.
+_WINDOWS = np.array([[0.5], [2.0], [4.0]])
 
 
 class TanhGaussian(Distribution):
@@ -37,9 +38,10 @@ class TanhGaussian(Distribution):
         """Scores the draw before the tanh, which stays exact where the action saturates."""
         noise = rng.standard_normal(self._mean.shape)
         raw = self._mean + self._std * noise
-        log_cosh = np.logaddexp(raw, -raw) - math.log(2)
-        densities = 2 * log_cosh - 0.5 * noise * noise - self._log_std - LOG_SQRT_2PI
-        return self._actions.from_unit(np.tanh(raw)), np.add.reduce(densities, axis=1)
+        # -log(1 - tanh(x)**2) is 2 * logaddexp(x, -x) - log(4).
+        terms = 2 * np.logaddexp(raw, -raw) - 0.5 * noise * noise - self._log_std
+        constant = raw.shape[1] * (LOG_SQRT_2PI + math.log(4))
+        return self._actions.from_unit(np.tanh(raw)), np.add.reduce(terms, axis=1) - constant
 
     def log_prob(self, actions: ArrayLike) -> FloatArray:
         """Where float32 cannot resolve the density, returns its average around the action."""
@@ -56,12 +58,9 @@ class TanhGaussian(Distribution):
     def mode(self) -> NDArray[Any]:
         return self._actions.from_unit(np.tanh(self._mean))
 
-    def moments(self) -> tuple[FloatArray, FloatArray]:
-        values = np.tanh(self._mean.ravel() + _NODES[:, None] * self._std.ravel())
-        mean = _WEIGHTS @ values
-        values -= mean
-        variance = _WEIGHTS @ (values * values)
-        return mean.reshape(self._mean.shape), variance.reshape(self._mean.shape)
+    @property
+    def moments(self) -> Moments:
+        return Moments(_tanh_moments, (self._mean, self._std))
 
     def _densities(self, unit: FloatArray, slope: FloatArray) -> FloatArray:
         z = (np.arctanh(unit) - self._mean) / self._std
@@ -99,13 +98,9 @@ class ClippedGaussian(Distribution):
     def mode(self) -> NDArray[Any]:
         return self._actions.from_unit(self._mean)
 
-    def moments(self) -> tuple[FloatArray, FloatArray]:
-        low, high = (-1 - self._mean) / self._std, (1 - self._mean) / self._std
-        below, above = scipy.special.ndtr(low), scipy.special.ndtr(-high)
-        first, second = _partial_moments(low, high, 1 - below - above)
-        shift = first + below * low + above * high
-        variance = second + below * low**2 + above * high**2 - shift**2
-        return self._mean + self._std * shift, self._std**2 * np.maximum(variance, 0)
+    @property
+    def moments(self) -> Moments:
+        return Moments(_clipped_moments, (self._mean, self._std))
 
 
 class TruncatedGaussian(Distribution):
@@ -115,9 +110,8 @@ class TruncatedGaussian(Distribution):
         self._centre = centre
         self._std = std
         self._actions = actions
-        self._low, self._high = (-1 - centre) / std, (1 - centre) / std
-        self._below = scipy.special.ndtr(self._low)
-        self._mass = scipy.special.ndtr(self._high) - self._below
+        self._below = scipy.special.ndtr((-1 - centre) / std)
+        self._mass = scipy.special.ndtr((1 - centre) / std) - self._below
 
     def sample(self, rng: np.random.Generator) -> tuple[NDArray[Any], FloatArray]:
         z = scipy.special.ndtri(self._below + self._mass * rng.random(self._mass.shape))
@@ -129,10 +123,9 @@ class TruncatedGaussian(Distribution):
     def mode(self) -> NDArray[Any]:
         return self._actions.from_unit(self._centre)
 
-    def moments(self) -> tuple[FloatArray, FloatArray]:
-        first, second = _partial_moments(self._low, self._high, self._mass)
-        shift = first / self._mass
-        return self._centre + self._std * shift, self._std**2 * (second / self._mass - shift**2)
+    @property
+    def moments(self) -> Moments:
+        return Moments(partial(_truncated_moments, self._std), (self._centre, self._mass))
 
     def _log_prob(self, z: FloatArray) -> FloatArray:
         return (-0.5 * z * z - np.log(self._std * self._mass) - LOG_SQRT_2PI).sum(axis=1)
@@ -144,6 +137,30 @@ def log_normal_mass(low: FloatArray, high: FloatArray) -> FloatArray:
     log_near = scipy.special.log_ndtr(np.minimum(high, -low))
     log_far = scipy.special.log_ndtr(np.minimum(low, -high))
     return log_near + np.log(-np.expm1(log_far - log_near))
+
+
+def _tanh_moments(mean: FloatArray, std: FloatArray) -> tuple[FloatArray, FloatArray]:
+    values = np.tanh(mean.ravel() + _NODES[:, None] * std.ravel())
+    first = _WEIGHTS @ values
+    values -= first
+    return first.reshape(mean.shape), (_WEIGHTS @ (values * values)).reshape(mean.shape)
+
+
+def _clipped_moments(mean: FloatArray, std: FloatArray) -> tuple[FloatArray, FloatArray]:
+    low, high = (-1 - mean) / std, (1 - mean) / std
+    below, above = scipy.special.ndtr(low), scipy.special.ndtr(-high)
+    first, second = _partial_moments(low, high, 1 - below - above)
+    shift = first + below * low + above * high
+    variance = second + below * low**2 + above * high**2 - shift**2
+    return mean + std * shift, std**2 * np.maximum(variance, 0)
+
+
+def _truncated_moments(
+    std: float, centre: FloatArray, mass: FloatArray
+) -> tuple[FloatArray, FloatArray]:
+    first, second = _partial_moments((-1 - centre) / std, (1 - centre) / std, mass)
+    shift = first / mass
+    return centre + std * shift, std**2 * (second / mass - shift**2)
 
 
 def _partial_moments(

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +10,7 @@ import numpy as np
 from meta_pomdp_wrappers import batches
 from meta_pomdp_wrappers.actions import Actions, BoxActions
 from meta_pomdp_wrappers.checks import FloatArray, IntArray
-from meta_pomdp_wrappers.distributions import Deterministic
+from meta_pomdp_wrappers.distributions import Deterministic, Moments
 from meta_pomdp_wrappers.evaluation.episodes import Outcome
 from meta_pomdp_wrappers.policies import DistributionPolicy, FunctionPolicy, MemoryPolicy, Policy
 
@@ -27,13 +25,12 @@ class Decision:
     Attributes:
         actions: Checked against the action space.
         log_probs: As in `Policy.sample`.
-        moments: For `Box` actions, returns the mean and variance of the action at each
-            observation, on the rescaled box. They are NaN where they cannot be known.
+        moments: Of the action at each observation. They are NaN where they cannot be known.
     """
 
     actions: Any
     log_probs: FloatArray
-    moments: Callable[[], tuple[FloatArray, FloatArray]]
+    moments: Moments
 
 
 class Actor:
@@ -51,7 +48,7 @@ class Actor:
         actions, log_probs = self._checked(
             len(episodes), *self._policy.sample(observations, self._rng)
         )
-        return Decision(actions, log_probs, partial(self._redrawn_moments, observations))
+        return Decision(actions, log_probs, Moments(self._redrawn_moments, (observations,)))
 
     def observe(self, episodes: IntArray, outcome: Outcome) -> None:
         """Tells the policy what its actions led to."""
@@ -66,15 +63,13 @@ class Actor:
                 f"the policy must return one action and one log-probability for each of {count} "
                 f"observations, got shapes {np.shape(actions)} and {np.shape(log_probs)}"
             )
-        return self._actions.checked(actions), np.asarray(log_probs, dtype=np.float64)
+        return self._actions.checked(actions), np.array(log_probs, dtype=np.float64)
 
     def _redrawn_moments(self, observations: Any) -> tuple[FloatArray, FloatArray]:
         assert isinstance(self._actions, BoxActions)
-        count = batches.size(observations)
-        repeated = batches.take(observations, np.arange(count).repeat(_REDRAWS))
-        actions, _ = self._policy.sample(repeated, self._redraw_rng)
-        draws = self._actions.to_unit(actions).reshape(count, _REDRAWS, -1)
-        return draws.mean(axis=1), draws.var(axis=1, ddof=1)
+        redraws = (self._policy.sample(observations, self._redraw_rng) for _ in range(_REDRAWS))
+        draws = np.array([self._actions.to_unit(actions) for actions, _ in redraws])
+        return draws.mean(axis=0), draws.var(axis=0, ddof=1)
 
 
 class _DistributionActor(Actor):
@@ -97,7 +92,7 @@ class _MemoryActor(Actor):
         actions, log_probs, memories = self._policy.act(observations, memories, self._rng)
         self._memories = dict(zip(numbers, memories, strict=True))
         actions, log_probs = self._checked(len(numbers), actions, log_probs)
-        return Decision(actions, log_probs, partial(_unknown_moments, actions))
+        return Decision(actions, log_probs, Moments(_unknown_moments, (actions,)))
 
     def observe(self, episodes: IntArray, outcome: Outcome) -> None:
         ended = outcome.column("attempt_ended")

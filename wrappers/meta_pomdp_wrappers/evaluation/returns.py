@@ -11,11 +11,14 @@ from numpy.typing import ArrayLike
 from meta_pomdp_wrappers import checks
 from meta_pomdp_wrappers.actions import BoxActions
 from meta_pomdp_wrappers.checks import FloatArray
+from meta_pomdp_wrappers.distributions import Moments
 from meta_pomdp_wrappers.evaluation.episodes import EnvSource
 from meta_pomdp_wrappers.evaluation.return_report import ReturnReport
 from meta_pomdp_wrappers.evaluation.rollouts import MAX_STEPS, Progress, Rollouts, Steps, rollouts
 
 WIDTHS = (0.05, 0.1, 0.2)
+# Enough to hide NumPy's cost a call, and few enough to stay in the cache.
+_ROWS_AT_ONCE = 256
 
 
 def evaluate(
@@ -91,28 +94,43 @@ class ReturnTally:
         self._width_axis = np.reshape(self._widths, (-1, 1, 1))
         self._sums = np.zeros((4 + len(self._widths), run.count))
         self._censored = np.zeros(run.count, dtype=np.bool_)
+        self._pending: list[tuple[Any, ...]] = []
+        self._pending_moments: list[Moments] = []
+        self._pending_rows = 0
 
     def add(self, steps: Steps) -> None:
         """Counts one step of each running episode."""
         decision, outcome = steps.decision, steps.outcome
         nominal = outcome.column("nominal_reward")
-        terms = np.empty((len(self._sums), len(steps.episodes)))
-        terms[0] = outcome.rewards if nominal is None else nominal
-        terms[1] = outcome.rewards
-        terms[2] = -decision.log_probs
-        terms[3] = 1
+        rewards = outcome.rewards if nominal is None else nominal
+        self._pending.append(
+            (steps.episodes, rewards, outcome.rewards, decision.log_probs, decision.actions)
+        )
+        self._pending_moments.append(decision.moments)
+        self._pending_rows += len(rewards)
+        if self._pending_rows >= _ROWS_AT_ONCE:
+            self._sum_pending()
+        if (ended := outcome.column("attempt_ended")) is not None and ended.any():
+            self._censored[steps.episodes] = np.logical_not(outcome.column("is_success"))
+
+    def _sum_pending(self) -> None:
+        episodes, rewards, paid, log_probs, actions = zip(*self._pending, strict=True)
+        terms = [np.concatenate(rewards), np.concatenate(paid), -np.concatenate(log_probs), 1.0]
         if self._widths:
             assert isinstance(self._run.actions, BoxActions)
-            mean, variance = decision.moments()
+            mean, variance = Moments.join(self._pending_moments)()
             # Scoring the action taken keeps this a true bound where the moments are approximate.
-            error = self._run.actions.to_unit(decision.actions) - mean
-            terms[4:] = min_width_bonus(variance, self._width_axis, error * error).sum(axis=2)
-        self._sums[:, steps.episodes] += terms
-        if np.count_nonzero(outcome.done) and outcome.column("attempt_ended") is not None:
-            self._censored[steps.episodes] = np.logical_not(outcome.column("is_success"))
+            error = self._run.actions.to_unit(np.concatenate(actions)) - mean
+            terms.extend(min_width_bonus(variance, self._width_axis, error * error).sum(axis=2))
+        numbers = np.concatenate(episodes)
+        for sums, term in zip(self._sums, terms, strict=True):
+            np.add.at(sums, numbers, term)
+        self._pending, self._pending_moments, self._pending_rows = [], [], 0
 
     def report(self, temperature: float, seed: int | None) -> ReturnReport:
         """Returns the report, once every episode has ended."""
+        if self._pending:
+            self._sum_pending()
         returns, paid_returns, entropies, lengths, *bonuses = self._sums
         if not self._run.actor.decisions_hold():
             self._sums[2] = self._sums[4:] = np.nan

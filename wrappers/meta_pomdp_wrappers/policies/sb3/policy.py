@@ -26,7 +26,8 @@ class SB3Policy(DistributionPolicy):
         deterministic: Whether to take the action of `predict(deterministic=True)`.
         vec_normalize: The `VecNormalize` (or `ObservationScaler`) that the model was trained
             under. By default it is the one that the model is attached to, if any. A saved model
-            does not hold one.
+            does not hold one, and is refused if it shows signs of needing one; `False` says that
+            it takes raw observations all the same.
         exploration_rate: DQN's epsilon, in place of the model's own.
     """
 
@@ -47,6 +48,12 @@ class SB3Policy(DistributionPolicy):
         self.has_density = self._network.has_density and not deterministic
         if vec_normalize is None and hasattr(model, "get_vec_normalize_env"):
             vec_normalize = model.get_vec_normalize_env()
+        if vec_normalize is None and _was_normalized(model):
+            raise ValueError(
+                "the model was trained under VecNormalize, whose statistics are not saved with it: "
+                "pass them as vec_normalize (--vec-normalize FILE), or pass vec_normalize=False "
+                "(--raw-observations) if only rewards were normalized"
+            )
         self._scaler = _scaler_of(vec_normalize)
         if self._scaler:
             self._scaler.check(self._network.observation_space)
@@ -65,8 +72,25 @@ class SB3Policy(DistributionPolicy):
         return self
 
 
+def _was_normalized(model: Any) -> bool:
+    """Reads the trace that `VecNormalize` leaves in a model's last observations."""
+    raw = getattr(model, "_last_original_obs", None)
+    if raw is None:
+        return False
+    # An off-policy model keeps both in any case, but only normalizing turns float64 to float32.
+    return hasattr(model.policy, "value_net") or _was_narrowed(raw, model._last_obs)
+
+
+def _was_narrowed(raw: Any, seen: Any) -> bool:
+    if isinstance(raw, dict):
+        return any(_was_narrowed(part, seen[key]) for key, part in raw.items())
+    return seen is not None and raw.dtype == "float64" and seen.dtype == "float32"
+
+
 def _scaler_of(vec_normalize: Any) -> ObservationScaler | None:
-    if vec_normalize is None or isinstance(vec_normalize, ObservationScaler):
+    if vec_normalize is None or vec_normalize is False:
+        return None
+    if isinstance(vec_normalize, ObservationScaler):
         return vec_normalize
     if not hasattr(vec_normalize, "norm_obs"):
         raise TypeError(f"vec_normalize must be a VecNormalize, got {vec_normalize!r}")

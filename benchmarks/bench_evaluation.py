@@ -1,0 +1,53 @@
+"""`evaluate` beside SB3's `evaluate_policy`, by the step. Each side makes its own environments."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from stable_baselines3 import PPO, SAC, TD3
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.evaluation import evaluate_policy
+
+import meta_pomdp_wrappers as mpw
+from benchmarks.harness import Comparison, median_seconds
+from meta_pomdp_baselines.tasks import make_task
+
+CASES = (
+    (SAC, "HalfCheetah-v5", 10, {1: 5.0, 10: 1.5}),
+    (SAC, "Hopper-v5", 200, {1: None, 10: None}),
+    (TD3, "Pendulum-v1", 100, {1: None, 10: None}),
+    (PPO, "CartPole-v1", 1000, {1: None, 10: None}),
+)
+
+
+def run() -> Iterator[Comparison]:
+    """Yields a row for each model and each number of environments that SB3 is given."""
+    for algorithm, env_id, episodes, goals in CASES:
+        model = algorithm("MlpPolicy", make_task(env_id), seed=0)
+        steps: dict[int | None, int] = {}
+        jobs = [partial(_sb3, model, env_id, episodes, copies, steps) for copies in goals]
+        ours, *peers = median_seconds(partial(_ours, model, env_id, episodes, steps), *jobs)
+        for (copies, goal), peer in zip(goals.items(), peers, strict=True):
+            yield Comparison(
+                f"`evaluate`, {algorithm.__name__} on {env_id}, {episodes} episodes, a step",
+                ours / steps[None],
+                f"`evaluate_policy`, {copies} env{'s' * (copies > 1)}",
+                peer / steps[copies],
+                goal,
+            )
+
+
+def _ours(model: BaseAlgorithm, env_id: str, episodes: int, steps: dict[int | None, int]) -> None:
+    steps[None] = mpw.evaluate(env_id, model, episodes=episodes, seed=0).lengths.sum()
+
+
+def _sb3(
+    model: BaseAlgorithm, env_id: str, episodes: int, copies: int, steps: dict[int | None, int]
+) -> None:
+    model.set_random_seed(0)
+    env = make_vec_env(env_id, copies, seed=0)
+    _, lengths = evaluate_policy(
+        model, env, episodes, deterministic=False, return_episode_rewards=True
+    )
+    env.close()
+    steps[copies] = sum(lengths)

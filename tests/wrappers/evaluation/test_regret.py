@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+
+import meta_pomdp_wrappers as mpw
+from tests.wrappers.toy import Arms, agrees
+
+BELIEF = np.array([0.5, 0.3, 0.2])
+
+
+def bandit(max_attempts=1000):
+    return mpw.MetaPOMDP(Arms(), mpw.Targets(range(3), BELIEF), mpw.final_state, max_attempts)
+
+
+def playing(probabilities):
+    return mpw.TabularPolicy([probabilities] * 3)
+
+
+class InTurn(mpw.MemoryPolicy):
+    def initial_memory(self):
+        return 0
+
+    def act(self, observations, memories, rng):
+        return np.array(memories), np.zeros(len(memories)), memories
+
+    def end_attempt(self, memory):
+        return memory + 1
+
+
+def test_regret_and_success_within_k_match_their_closed_forms():
+    hits = np.sqrt(BELIEF) / np.sqrt(BELIEF).sum()
+    report = mpw.evaluate_regret(bandit, playing(hits), episodes=3000, seed=0)
+    assert agrees(report.attempts, 2.896950)
+    assert report.regret.kind == "estimate"
+    assert report.success_within(2).value == pytest.approx(BELIEF @ (1 - (1 - hits) ** 2), abs=0.03)
+
+
+def test_a_censored_mean_is_a_lower_bound():
+    report = mpw.evaluate_regret(lambda: bandit(5), playing([1, 0, 0]), episodes=400, seed=0)
+    assert set(zip(report.attempts, report.censored, strict=True)) == {(1, False), (5, True)}
+    assert agrees(report.censored, 0.5)
+    assert report.regret.kind == "lower bound"
+    assert "lower bound" in str(report).splitlines()[2]
+    assert (report.success_within(5).kind, report.success_within(6).kind) == (
+        "estimate",
+        "lower bound",
+    )
+
+
+def test_evaluate_labels_censored_episodes_too():
+    summary = mpw.evaluate(lambda: bandit(5), playing([1, 0, 0]), episodes=20, seed=0).summary()
+    assert (summary["return"].kind, summary["length"].kind) == ("upper bound", "lower bound")
+
+
+@pytest.mark.parametrize("env", [bandit, bandit()], ids=["side by side", "instance"])
+def test_memory_is_kept_per_episode_and_sees_attempts_end(env):
+    report = mpw.evaluate_regret(env, InTurn(), episodes=1000, seed=0)
+    assert report.attempts.max() == 3
+    assert agrees(report.attempts, 1.7)
+
+
+def test_a_plain_task_is_refused():
+    with pytest.raises(ValueError, match="must be a meta-POMDP"):
+        mpw.evaluate_regret(Arms, lambda obs: 0, episodes=1)
