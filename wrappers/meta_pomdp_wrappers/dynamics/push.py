@@ -39,6 +39,8 @@ class Push(DynamicsWrapper):
     ) -> None:
         super().__init__(env, force=force, body=body, interval=interval, duration=duration)
         self.force = checks.number("force", force, minimum=0)
+        if not hasattr(self._task, "dt"):
+            raise ValueError("Push needs the task's `dt`, the length of a step in seconds")
         model, step_time = self._task.model, self._task.dt
         self._body = int(model.jnt_bodyid[0]) if body is None else self._body_id(body)
         if model.body_weldid[self._body] == 0:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from itertools import count, takewhile
 from typing import Any
 
@@ -17,6 +18,17 @@ from meta_pomdp_wrappers.making import make_env
 from meta_pomdp_wrappers.policies.adapt import Spaces
 
 Change = Callable[[gym.Env[Any, Any]], gym.Env[Any, Any]]
+
+
+@dataclass(frozen=True)
+class StockChange:
+    """One of this package's wrappers at one level, which leaves no trace once it is restored."""
+
+    wrapper: Callable[[Any, float], gym.Env[Any, Any]]
+    level: float
+
+    def __call__(self, env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
+        return self.wrapper(env, self.level)
 
 
 class Bench:
@@ -53,6 +65,13 @@ class Bench:
 
             def prepare(env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
                 changed = change(env) if change else env
+                if not isinstance(changed, gym.Env):
+                    raise TypeError(f"a function in dynamics must return an env, got {changed!r}")
+                if change and changed is self._source:
+                    raise ValueError(
+                        "a function in dynamics must wrap an instance, since a change in place "
+                        "would stay for the other runs; or pass env as an id or a factory"
+                    )
                 for layer in takewhile(lambda layer: layer is not env, layers(changed)):
                     if isinstance(layer, DynamicsWrapper):
                         undo.callback(layer.restore)
@@ -63,7 +82,18 @@ class Bench:
             elif isinstance(self._source, gym.Env):
                 yield prepare(self._source)
             else:
-                yield lambda: prepare(self._copy(next(numbers)))
+                # A user's function may change its env for good, so it gets copies of its own.
+                shared = change is None or isinstance(change, StockChange)
+                owner = self if shared else Bench(self._source, undo)
+                yield lambda: prepare(owner._copy(next(numbers)))
+
+    def try_out(self, change: Change) -> None:
+        """Raises whatever `change` would raise in a run."""
+        if isinstance(self._source, VectorEnv):
+            raise TypeError("dynamics cannot change a vector env; pass an id or a factory")
+        with self.lend(0, change) as lent:
+            if callable(lent):
+                lent()
 
     def _copy(self, number: int) -> gym.Env[Any, Any]:
         if number == len(self._copies):

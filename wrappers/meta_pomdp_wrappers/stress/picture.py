@@ -40,7 +40,7 @@ def draw(report: StressReport) -> Figure:
     # Set afterwards, since a legend drops a label that starts with an underscore.
     for text, name in zip(legend.get_texts(), names, strict=True):
         text.set_text(textwrap.fill(name, 28))
-    remarks = f"Bars are {CONFIDENCE:.0%} intervals. A hollow marker is a bound or a censored mean."
+    remarks = f"Bars are {CONFIDENCE:.0%} intervals. A hollow marker is a bound, or is censored."
     if report.left_out:
         remarks += f" Left out: {'; '.join(report.left_out)}."
     figure.suptitle(f"{report.title()}\n{textwrap.fill(remarks, 140)}", fontsize=11)
@@ -57,7 +57,8 @@ def _layout(report: StressReport) -> list[list[Callable[[Axes], None]]]:
     unchanged = [record for record in returns if record.policy not in report.noisy_forms]
     scored = [*returns, *pick(Section.REWARD_SET), *pick(Section.UNIFORM)]
     at = f"at temperature {report.temperature:g}"
-    width = "adversary's width (action box scaled to ±1)"
+    width = "width (action box scaled to ±1)"
+    bound = "return (upper bound)"
     rows: list[list[tuple[Any, list[Record], str, str, str]]] = [
         [
             (_groups, scored, "Return", "reward", "return"),
@@ -66,7 +67,7 @@ def _layout(report: StressReport) -> list[list[Callable[[Axes], None]]]:
         ],
         [
             (_curves, pick(Section.WORST_CASE), "Worst case", "temperature", "return"),
-            (_curves, pick(Section.WIDTH), f"Gaussian adversary {at}", f"least {width}", "return"),
+            (_curves, pick(Section.WIDTH), f"Gaussian adversary {at}", f"least {width}", bound),
             (
                 _curves,
                 pick(Section.TAKE_AWAY),
@@ -128,7 +129,7 @@ def _set_aside_strip(axes: Axes) -> None:
 
 def _groups(axes: Axes, report: StressReport, records: list[Record]) -> list[float]:
     """Places a group of policies for each setting."""
-    other = {Section.REWARD_SET: "worst of the set", Section.UNIFORM: "against uniform q"}
+    other = {Section.REWARD_SET: "worst of the set", Section.UNIFORM: "uniform adversary"}
     keys = [
         (r.section, other.get(r.section, "nominal" if r.section == Section.NOMINAL else r.setting))
         for r in records

@@ -14,7 +14,7 @@ from meta_pomdp_wrappers.actions import BoxActions, actions_of
 from meta_pomdp_wrappers.dynamics import Push, ScaleDamping, ScaleFriction, ScaleGear, ScaleMass
 from meta_pomdp_wrappers.dynamics.base import is_mujoco
 from meta_pomdp_wrappers.policies import DistributionPolicy, FunctionPolicy, NoisyPolicy, as_policy
-from meta_pomdp_wrappers.stress.bench import Bench, Change
+from meta_pomdp_wrappers.stress.bench import Bench, Change, StockChange
 
 Dynamics = Mapping[str, Iterable[float] | Change]
 
@@ -74,11 +74,11 @@ def make_plan(
             raise type(error)(f"{name!r}: {error}") from None
     _plan_noise(plan, bench.spaces[1], noise)
     if dynamics is not None:
-        plan.changes = _changes(bench.sample, dynamics)
+        plan.changes = _changes(bench, dynamics)
     elif is_mujoco(bench.sample):
         for name, levels in DYNAMICS.items():
             try:
-                plan.changes |= _changes(bench.sample, {name: levels})
+                plan.changes |= _changes(bench, {name: levels})
             except ValueError as error:
                 plan.left_out[name] = str(error)
     else:
@@ -119,29 +119,22 @@ def _plan_noise(plan: Plan, space: gym.Space[Any], noise: Iterable[float] | None
         plan.noisy[name] = forms
 
 
-def _changes(env: Any, dynamics: Dynamics) -> dict[str, Change]:
+def _changes(bench: Bench, dynamics: Dynamics) -> dict[str, Change]:
     if not isinstance(dynamics, Mapping):
         raise TypeError(
             f"dynamics must be a mapping such as {{'mass': [0.5, 2]}}, got {dynamics!r}"
         )
-    if dynamics and not isinstance(env, gym.Env):
-        raise TypeError("dynamics cannot change a vector env; pass an id or a factory")
     changes: dict[str, Change] = {}
     for name, levels in dynamics.items():
         if callable(levels):
             changes[str(name)] = levels
         elif name in _WRAPPERS:
             for level in grid(f"dynamics[{name!r}]", levels, partial(checks.number, minimum=0)):
-                changes[f"{name} x {label(level)}"] = partial(_wrap, name, level)
+                changes[f"{name} x {label(level)}"] = StockChange(_WRAPPERS[name], level)
         else:
             raise ValueError(
                 f"dynamics has levels for {name!r}, which is not one of {', '.join(_WRAPPERS)}"
             )
-    for name, change in changes.items():
-        if not isinstance(changed := change(env), gym.Env):
-            raise TypeError(f"dynamics[{name!r}] must return an environment, got {changed!r}")
+    for change in changes.values():
+        bench.try_out(change)
     return changes
-
-
-def _wrap(name: str, level: float, env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
-    return _WRAPPERS[name](env, level)

@@ -63,9 +63,9 @@ class Scores:
         self.records = [*self._worst_cases(), *self._by_width(), *self._reward_set()]
 
     def _worst_cases(self) -> Iterator[Record]:
-        for setting, estimate in self.nominal.summary().items():
-            if setting in ("return", "paid return", "entropy", "length"):
-                yield Record.of(self._name, Section.NOMINAL, setting, estimate)
+        summary = self.nominal.summary()
+        for setting in ("return", "entropy", "length"):
+            yield Record.of(self._name, Section.NOMINAL, setting, summary[setting])
         for temperature in self._adversaries.temperatures:
             values = self.nominal.at_temperature(temperature).worst_case
             yield self._mean(Section.WORST_CASE, temperature, values, Kind.ESTIMATE)

@@ -1,0 +1,94 @@
+import csv
+import dataclasses
+import io
+import json
+import math
+import subprocess
+import sys
+
+import gymnasium as gym
+import pytest
+from matplotlib.image import imread
+
+from meta_pomdp_wrappers import GaussianPolicy
+from meta_pomdp_wrappers.stress import Record, stress_test
+
+# Not valid as Matplotlib's mathematics, and hidden by its legends.
+ODD = r"_$\odd{$"
+
+
+@pytest.fixture(scope="module")
+def report():
+    env = gym.make("Pendulum-v1", max_episode_steps=5)
+    policies = {"SAC": GaussianPolicy(lambda _: (0, 0), env.action_space), ODD: lambda _: [0.0]}
+    return stress_test(
+        env,
+        policies,
+        episodes=3,
+        seed=0,
+        temperatures=[0],
+        widths=[0.1],
+        noise=[0.2],
+        rewards={"doubled": lambda step: 2 * step.reward},
+        dynamics={ODD: lambda env: gym.wrappers.TimeLimit(env, 3)},
+    )
+
+
+def test_the_table_marks_what_is_not_an_estimate(report):
+    lines = str(report).splitlines()
+    assert next(line for line in lines if "entropy" in line).endswith("-inf (exact)")
+    widths = next(index for index, line in enumerate(lines) if line.startswith("Gaussian q"))
+    assert lines[widths + 1].count("<=") == 2
+    assert "Worst reward for SAC: doubled" in lines
+
+
+def test_json_and_csv_hold_every_number(report, tmp_path):
+    report.save(tmp_path / "report.json")
+    saved = json.loads((tmp_path / "report.json").read_text(), parse_constant=pytest.fail)
+    text = io.StringIO()
+    writer = csv.DictWriter(text, [field.name for field in dataclasses.fields(Record)])
+    writer.writeheader()
+    writer.writerows(map(dataclasses.asdict, report.records))
+    for rows in (saved["records"], csv.DictReader(text.getvalue().splitlines())):
+        for row, record in zip(rows, report.records, strict=True):
+            found = report.estimate(row["policy"], row["section"], row["setting"])
+            assert (float(row["value"]), row["kind"]) == (found.value, found.kind)
+            assert found.value == record.value
+
+
+def test_an_unknown_entry_lists_the_known_ones(report):
+    with pytest.raises(ValueError, match=r"setting must be one of \['0', '1'\]"):
+        report.estimate("SAC", "worst case", 5)
+
+
+def test_the_picture_keeps_names_and_sets_minus_infinity_apart(report, tmp_path):
+    figure = report.figure()
+    assert [text.get_text() for text in figure.legends[0].get_texts()] == report.policies
+    panels = {axes.get_title(): axes for axes in figure.axes}
+    assert len(panels) == 7
+    assert all(axes.get_ylabel() for axes in figure.axes)
+    worst = panels["Worst case"]
+    assert worst.get_yticklabels()[0].get_text() == "\N{MINUS SIGN}\N{INFINITY}"
+    finite = [r for r in report.records if r.section == "worst case" and math.isfinite(r.value)]
+    assert worst.get_yticks()[0] < min(record.low for record in finite)
+    markers = [
+        line
+        for line in panels["Gaussian adversary at temperature 1"].lines
+        if line.get_zorder() == 3
+    ]
+    assert [line.get_markerfacecolor() for line in markers] == ["white"] * 3
+
+    report.plot(tmp_path / "report.png")
+    assert imread(tmp_path / "report.png").std() > 0
+
+
+def test_heavy_packages_load_only_when_used():
+    script = """
+import sys
+from meta_pomdp_wrappers.stress import stress_test
+report = stress_test("FrozenLake-v1", lambda _: 1, episodes=2)
+assert not {"mujoco", "matplotlib", "torch"} & set(sys.modules)
+report.figure()
+assert "matplotlib.pyplot" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -1,0 +1,199 @@
+import gymnasium as gym
+import numpy as np
+import pytest
+
+from meta_pomdp_wrappers import (
+    AdversarialReward,
+    GaussianPolicy,
+    Kind,
+    MetaPOMDP,
+    NoisyPolicy,
+    evaluate,
+)
+from meta_pomdp_wrappers.dynamics import ScaleMass
+from meta_pomdp_wrappers.stress import count_stress_episodes, stress_test
+from tests.wrappers.dynamics.models import snapshot
+
+WOBBLY = GaussianPolicy(lambda observations: (0.0, -1.0), gym.spaces.Box(-1, 1, (3,)))
+
+
+def still(observation):
+    return np.zeros(3)
+
+
+def hopper():
+    return gym.make("Hopper-v5", max_episode_steps=15, disable_env_checker=True)
+
+
+class Flat(gym.Env):
+    """Pays 1 a step, and draws from its own stream for as long as the actions keep it going."""
+
+    observation_space = gym.spaces.Box(0, 1, (1,), np.float64)
+
+    def __init__(self, starts=None, bound=2.0):
+        self.action_space = gym.spaces.Box(-bound, bound, (2,))
+        self.starts = [] if starts is None else starts
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.steps = 0
+        self.starts.append(self.np_random.random())
+        return np.array(self.starts[-1:]), {}
+
+    def step(self, action):
+        self.steps += 1
+        return self.np_random.random(1), 1.0, bool(action[0] > 1.5), self.steps == 10, {}
+
+
+def test_the_default_test_of_a_mujoco_task_agrees_with_evaluate():
+    policies, ended = {"SAC": WOBBLY, "TD3": still}, []
+    settings = {"episodes": 3, "temperature": 0.2, "seed": 0}
+    report = stress_test(hopper, policies, progress=ended.append, **settings)
+    assert report.policies == ["SAC", "TD3", *(f"TD3 + noise {h}" for h in (0.05, 0.1, 0.2))]
+    assert sum(ended) == count_stress_episodes(hopper, policies, episodes=3) == 3 * (2 * 11 + 3)
+    assert report.left_out == {}
+
+    plain = evaluate(hopper, WOBBLY, **settings).summary()
+    assert report.estimate("SAC", "nominal", "return") == plain["return"]
+    assert report.estimate("SAC", "worst case", 0.2) == plain["worst case"]
+    assert report.estimate("SAC", "width", 0.1) == plain["against width 0.1"]
+    heavy = evaluate(lambda: ScaleMass(hopper(), 1.25), WOBBLY, **settings).summary()["return"]
+    assert report.estimate("SAC", "dynamics", "mass x 1.25") == heavy != plain["return"]
+    noisy = evaluate(hopper, NoisyPolicy(still, 0.1, hopper().action_space), **settings).summary()
+    assert report.estimate("TD3 + noise 0.1", "worst case", 0.2) == noisy["worst case"]
+    assert str(report.estimate("TD3", "worst case", 0.05)) == "-inf (exact)"
+    assert report.estimate("SAC", "reward set", "worst").value < plain["return"].value
+
+
+def test_the_adversaries_take_what_their_closed_forms_say():
+    report = stress_test(
+        Flat, lambda _: [0, 0], episodes=300, seed=0, widths=[0.2], depth=3, noise=[0.1]
+    )
+    assert report.estimate("policy", "width", 0.2).value == pytest.approx(
+        10 - 20 * 0.690499, abs=1e-5
+    )
+    assert report.estimate("policy", "width", 0.2).kind is Kind.UPPER_BOUND
+    assert (
+        str(report.estimate("policy", "take-away", 0.2)) == "-20.000 [-20.000, -20.000] (estimate)"
+    )
+    noisy = report.estimate("policy + noise 0.1", "take-away", 0.2)
+    assert noisy.value == pytest.approx(10 - 30 / (1 + 0.1**2 / 0.2**2), abs=noisy.high - noisy.low)
+    assert noisy.kind is Kind.UPPER_BOUND
+
+
+@pytest.mark.parametrize("as_instance", [False, True])
+def test_every_policy_meets_the_same_start_states(as_instance):
+    starts = []
+    env = Flat(starts) if as_instance else lambda: Flat(starts)
+    policies = {"long": lambda _: [0, 0], "short": lambda observation: [2 * observation[0], 0]}
+    stress_test(env, policies, episodes=40, noise=())
+    assert starts[:40] == starts[40:]
+    assert len(set(starts)) == 40
+
+
+def test_the_seed_that_was_drawn_repeats_the_test():
+    first = stress_test(Flat, lambda _: [1.4, 0], episodes=3)
+    again = stress_test(Flat, lambda _: [1.4, 0], episodes=3, seed=first.seed)
+    assert again.to_json() == first.to_json()
+
+
+def test_an_instance_is_left_as_it_was_even_after_an_interrupt():
+    env = ScaleMass(hopper(), 2.0)
+    env.reset(seed=0)
+    env.close = lambda: pytest.fail("closed")
+    before, ended = snapshot(env), []
+    stress_test(env, WOBBLY, episodes=1)
+    assert snapshot(env) == before
+
+    def interrupt(count):
+        ended.append(count)
+        if len(ended) == 2:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        stress_test(env, WOBBLY, episodes=1, progress=interrupt)
+    assert snapshot(env) == before
+
+
+def test_a_function_that_changes_its_env_in_place_spoils_no_other_run():
+    def weightless(env):
+        env.unwrapped.g = 0.0
+        return env
+
+    policies = dict.fromkeys("ab", lambda _: [0.0])
+    settings = {"episodes": 2, "seed": 0, "noise": (), "dynamics": {"weightless": weightless}}
+    report = stress_test("Pendulum-v1", policies, **settings)
+    nominal = evaluate("Pendulum-v1", policies["a"], episodes=2, seed=0).summary()["return"]
+    assert report.estimate("b", "nominal", "return") == nominal
+    assert report.estimate("b", "dynamics", "weightless") != nominal
+    with pytest.raises(ValueError, match="must wrap an instance"):
+        stress_test(gym.make("Pendulum-v1"), policies, **settings)
+
+
+def test_the_bonus_is_never_counted_twice():
+    settings = {"episodes": 2, "seed": 0, "dynamics": {"gear": [0.5]}}
+    robust = stress_test(lambda: AdversarialReward(hopper(), WOBBLY), WOBBLY, **settings)
+    assert robust.records == stress_test(hopper, WOBBLY, **settings).records
+
+
+def test_terms_that_no_longer_add_up_to_the_reward_are_not_reweighted():
+    env = gym.wrappers.TransformReward(hopper(), lambda reward: reward / 10)
+    report = stress_test(env, WOBBLY, episodes=2, dynamics={})
+    assert "do not add up" in report.left_out["reward set"]
+
+
+@pytest.mark.parametrize(
+    ("env", "action", "left_out"),
+    [
+        ("Pendulum-v1", [0.0], {"dynamics", "reward set"}),
+        ("FrozenLake-v1", 1, {"dynamics", "reward set", "width and take-away"}),
+        (gym.make_vec("CartPole-v1", 2), 1, {"dynamics", "reward set", "width and take-away"}),
+        (lambda: gym.make("Reacher-v5", max_episode_steps=3), [0.1, 0.0], {"friction"}),
+        (lambda: Flat(bound=np.inf), [0.0, 0.0], {"dynamics", "reward set", "noise"}),
+    ],
+)
+def test_what_does_not_apply_is_left_out_and_named(env, action, left_out):
+    report = stress_test(env, lambda _: action, episodes=1, seed=0)
+    assert set(report.left_out) == left_out
+    assert all(f"Left out: {name}" in str(report) for name in left_out)
+
+
+def test_a_function_that_acts_at_random_gets_no_invented_number():
+    rng, ended = np.random.default_rng(0), []
+    policies = {"dice": lambda _: rng.uniform(-1, 1, 2)}
+    report = stress_test(Flat, policies, episodes=2, progress=ended.append)
+    assert report.estimate("dice", "worst case", 1).kind is Kind.UNKNOWN
+    assert report.estimate("dice", "uniform q", "score").kind is Kind.UPPER_BOUND
+    assert {"noise for dice", "width and take-away for dice"} < set(report.left_out)
+    assert report.policies == ["dice"]
+    assert sum(ended) == count_stress_episodes(Flat, policies, episodes=2)
+
+
+def test_no_mean_over_cut_off_episodes_passes_for_an_estimate():
+    env = MetaPOMDP(Flat(), lambda rng: 0, lambda *_: False, max_attempts=2)
+    report = stress_test(env, lambda _: [0, 0], episodes=2, rewards=[lambda step: step.reward])
+    assert Kind.ESTIMATE not in {record.kind for record in report.records}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "message"),
+    [
+        ({"policies": {}}, ValueError, "policies is empty"),
+        ({"policies": {"a": still, "b": 3}}, TypeError, "'b': policy must be"),
+        ({"policies": {"a": still, "a + noise 0.1": still}}, ValueError, "noisy form"),
+        ({"rewards": []}, ValueError, "reward set is empty"),
+        ({"temperatures": [-1]}, ValueError, "each of temperatures"),
+        ({"widths": 0.1}, TypeError, "widths must be a list"),
+        ({"dynamics": {"mas": [2]}}, ValueError, "'mas'.*mass, friction, damping, gear, push"),
+        ({"dynamics": {"mass": [0]}}, ValueError, "factor must be positive"),
+        ({"dynamics": {"odd": lambda env: None}}, TypeError, "must return an env"),
+        ({"env": Flat, "dynamics": {"mass": [2]}}, TypeError, "MuJoCo task"),
+        ({"env": Flat(bound=np.inf), "noise": [0.1]}, ValueError, "is unbounded"),
+        ({"env": "Hoper-v5"}, ValueError, "cannot make env 'Hoper-v5'"),
+        ({"env": 3}, TypeError, "env must be"),
+    ],
+)
+def test_bad_input_is_refused_before_any_episode(arguments, error, message):
+    defaults = {"env": hopper, "policies": still, "progress": lambda _: pytest.fail("ran")}
+    with pytest.raises(error, match=message):
+        stress_test(**defaults | arguments, episodes=1)
