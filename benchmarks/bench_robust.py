@@ -1,0 +1,69 @@
+"""The exact robust solvers, against the same problems in CVXPY."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from benchmarks.harness import Comparison, Measurement, median_seconds
+from meta_pomdp_gym import robust
+from tests.gym.robust import references
+
+# The alternation is told the exact answer, and stops once it is this close to it.
+ALTERNATION_TOLERANCE = 1e-4
+FIGURE_7_SOLVERS = (
+    robust.minimax,
+    robust.lower_bound_maxent,
+    robust.pointwise_minimum_baseline,
+    robust.uniform_baseline,
+)
+
+
+def run() -> Iterator[Comparison | Measurement]:
+    """Yields the rows."""
+    rng = np.random.default_rng(0)
+    yield from _figure_7(references.figure_7_rewards(rng, 1000))
+    for states, horizon, count in (20, 10, 5), (20, 10, 50), (200, 10, 5):
+        mdp = references.random_mdp(rng, states, 4, horizon)
+        rewards = rng.normal(size=(count, states, 4))
+        size = f"{states} states, horizon {horizon}, {count} rewards"
+        for name, peer, extra in (
+            ("minimax", references.cvxpy_minimax, ()),
+            ("lower_bound_maxent", references.cvxpy_lower_bound, (1.0,)),
+        ):
+            jobs = (partial(solve, mdp, rewards, *extra) for solve in (getattr(robust, name), peer))
+            ours, theirs = median_seconds(*jobs, rounds=3, warm_up=False)
+            yield Comparison(f"`{name}`, {size}", ours, "CVXPY", theirs)
+    mdp, rewards = references.random_mdp(rng, 5000, 4, 100), rng.normal(size=(5, 5000, 4))
+    for solve in robust.minimax, robust.lower_bound_maxent:
+        (seconds,) = median_seconds(partial(solve, mdp, rewards), rounds=3, warm_up=False)
+        what = f"`{solve.__name__}`, 5,000 states, horizon 100, 5 rewards"
+        yield Measurement(what, f"{seconds:.2f} s")
+
+
+def _figure_7(problems: np.ndarray) -> Iterator[Comparison | Measurement]:
+    mdp, few = references.bandit(5), problems[:10]
+
+    def solve_directly() -> list[float]:
+        return [robust.lower_bound_maxent(mdp, rewards).value for rewards in few]
+
+    def alternate(optima: list[float]) -> None:
+        for rewards, optimum in zip(few, optima, strict=True):
+            for value in references.cvxpy_alternation(rewards):
+                if value >= optimum * (1 - ALTERNATION_TOLERANCE):
+                    break
+
+    ours, theirs = median_seconds(solve_directly, partial(alternate, solve_directly()), rounds=3)
+    yield Comparison(
+        "`lower_bound_maxent`, one of Figure 7's problems",
+        ours / len(few),
+        "the paper's alternation in CVXPY",
+        theirs / len(few),
+        goal=20,
+    )
+    (seconds,) = median_seconds(
+        lambda: [solve(mdp, rewards) for rewards in problems for solve in FIGURE_7_SOLVERS],
+        rounds=3,
+        warm_up=False,
+    )
+    yield Measurement("Figure 7's four methods on 1,000 problems", f"{seconds:.2f} s", "10 s")

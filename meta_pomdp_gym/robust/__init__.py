@@ -1,0 +1,25 @@
+"""Robust-reward control in tabular MDPs, solved exactly (the paper's Section 5 and Appendix B)."""
+
+from meta_pomdp_gym.robust.alternation import alternate_lower_bound
+from meta_pomdp_gym.robust.lower_bound import lower_bound_maxent
+from meta_pomdp_gym.robust.mdp_games import minimax_over_mdps
+from meta_pomdp_gym.robust.reward_games import fictitious_play, minimax
+from meta_pomdp_gym.robust.robust_set import RobustSet, reward_for_policy
+from meta_pomdp_gym.robust.simple_policies import (
+    pointwise_minimum_baseline,
+    score_policy,
+    uniform_baseline,
+)
+
+__all__ = [
+    "RobustSet",
+    "alternate_lower_bound",
+    "fictitious_play",
+    "lower_bound_maxent",
+    "minimax",
+    "minimax_over_mdps",
+    "pointwise_minimum_baseline",
+    "reward_for_policy",
+    "score_policy",
+    "uniform_baseline",
+]

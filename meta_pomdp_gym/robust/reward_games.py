@@ -1,0 +1,145 @@
+"""The best worst case over a finite set of rewards (the paper's Definition 3.1)."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from meta_pomdp_gym.problems.mdp import TabularMDP
+from meta_pomdp_gym.robust.restricted_game import RestrictedGame
+from meta_pomdp_gym.robust.results import MinimaxSolution, relative_gap
+from meta_pomdp_gym.robust.reward_set import Rewards, RewardSet, one_hot
+from meta_pomdp_gym.solvers.occupancies import policy_from_occupancy
+from meta_pomdp_wrappers.checks import FloatArray, IntArray, integer, number
+
+# How far each query stays towards the best weights so far. The restricted game's own weights swing
+# from corner to corner, and need several times the passes.
+_STEADYING = 0.8
+
+
+def minimax(mdp: TabularMDP, rewards: Rewards, *, tolerance: float = 1e-9) -> MinimaxSolution:
+    """Returns the policy whose least expected return over `rewards` is largest.
+
+    This is a linear program over occupancies. It is solved by column generation, in which each
+    column costs one backward and one forward pass.
+
+    Args:
+        mdp: The task.
+        rewards: The adversary's options, each `(S, A)` or `(horizon, S, A)`. It picks one before
+            the episode. An action that pays `-inf` under any of them is forbidden.
+        tolerance: The relative gap to certify.
+
+    Returns:
+        The policy, its worst case as `value`, and the adversary's `weights`, against which no
+        policy that avoids the forbidden actions earns more than `bound`.
+
+    Example:
+        >>> two_arms = TabularMDP(np.ones((1, 2, 1)), initial=[1], horizon=1)
+        >>> best = minimax(two_arms, [[2, 0], [0, 1]])
+        >>> best.policy.round(4), round(best.value, 4), best.weights.round(4)
+        (array([[[0.3333, 0.6667]]]), 0.6667, array([0.3333, 0.6667]))
+    """
+    options = RewardSet(mdp, rewards)
+    game = solve_reward_game(options, number("tolerance", tolerance, minimum=0))
+    if not game.policies:
+        return _doomed(options)
+    mixture = [(share, game.policies[k]) for k, share in enumerate(game.shares) if share > 0]
+    visits = np.zeros(mdp.policy_shape)
+    for share, actions in mixture:
+        visits += share * options.visits(actions)
+    return MinimaxSolution(
+        policy=_markov_policy(visits, mixture[0][1]),
+        value=game.value,
+        gap=game.gap(),
+        returns=game.payoffs @ game.shares,
+        weights=game.weights,
+        bound=max(game.bound, game.value),
+    )
+
+
+def fictitious_play(mdp: TabularMDP, rewards: Rewards, *, rounds: int = 1000) -> MinimaxSolution:
+    """Approaches `minimax` by letting each player answer the other's average so far.
+
+    Both players see the whole of every reward, as in the paper's Appendix B.7. The policy player
+    moves first, against equal weights.
+
+    Returns:
+        The policy with the average occupancy and its worst case. `weights` is the adversary's
+        average that gave the least `bound`.
+
+    Example:
+        >>> two_arms = TabularMDP(np.ones((1, 2, 1)), initial=[1], horizon=1)
+        >>> played = fictitious_play(two_arms, [[2, 0], [0, 1]])
+        >>> played.value <= 2 / 3 <= played.bound, played.gap < 0.01
+        (True, True)
+    """
+    options, rounds = RewardSet(mdp, rewards), integer("rounds", rounds)
+    best_weights = weights = np.full(len(options), 1 / len(options))
+    picks, earned = np.zeros(len(options)), np.zeros(len(options))
+    total_visits, bound = np.zeros(mdp.policy_shape), np.inf
+    previous = b""
+    for played in range(1, rounds + 1):
+        actions, value = options.best_response(weights)
+        if value == -np.inf:
+            return _doomed(options)
+        if value < bound:
+            bound, best_weights = value, weights
+        if actions.tobytes() != previous:
+            previous, visits = actions.tobytes(), options.visits(actions)
+            returns = options.earnings(visits)
+        total_visits += visits
+        earned += returns
+        picks[earned.argmin()] += 1
+        weights = picks / played
+    value = float(earned.min() / rounds)
+    return MinimaxSolution(
+        policy=_markov_policy(total_visits, actions),
+        value=value,
+        gap=relative_gap(value, bound),
+        returns=earned / rounds,
+        weights=best_weights,
+        bound=max(bound, value),
+    )
+
+
+def solve_reward_game(options: RewardSet, tolerance: float) -> RestrictedGame:
+    """Returns the solved game. It has no policies if each one risks a forbidden action."""
+    game = RestrictedGame(len(options))
+    if options.is_bandit and options.floor.max() > -np.inf:
+        arms = np.flatnonzero(options.floor > -np.inf)
+        game.add(list(arms[:, None, None]), options.finite[:, 0, 0, arms])
+        game.prove((game.reply @ game.payoffs).max(), game.reply)
+        return game
+    steadying = _STEADYING
+    while not game.is_solved(tolerance):
+        weights = steadying * game.weights + (1 - steadying) * game.reply
+        actions, value = options.best_response(weights)
+        if value == -np.inf:
+            game.prove(value, weights)
+            break
+        returns = options.earnings(options.visits(actions))
+        game.prove(weights @ returns, weights)
+        if not game.policies or game.reply @ returns > game.to_beat():
+            game.add([actions], returns)
+            steadying = _STEADYING
+        elif steadying:
+            steadying = max(steadying - 0.3, 0)
+        else:
+            break
+    return game
+
+
+def _markov_policy(visits: FloatArray, safe_actions: IntArray) -> FloatArray:
+    """Where the occupancy is 0, or has underflowed, a uniform choice could be a forbidden one."""
+    visited = visits.any(axis=-1, keepdims=True)
+    return np.where(visited, policy_from_occupancy(visits), one_hot(safe_actions, visits.shape[-1]))
+
+
+def _doomed(options: RewardSet) -> MinimaxSolution:
+    policy = np.full(options.mdp.policy_shape, 1 / options.mdp.n_actions)
+    return MinimaxSolution(
+        policy=policy,
+        value=-np.inf,
+        returns=options.returns(policy),
+        weights=np.full(len(options), 1 / len(options)),
+        bound=-np.inf,
+    )

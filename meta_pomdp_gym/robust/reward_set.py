@@ -1,0 +1,115 @@
+"""A finite set of rewards on one MDP, and the passes over it that the solvers share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from meta_pomdp_gym.problems.limits import check_entries
+from meta_pomdp_gym.problems.mdp import TabularMDP, check_mdp
+from meta_pomdp_gym.solvers.occupancies import occupancy, policy_value
+from meta_pomdp_wrappers.checks import FloatArray, IntArray
+
+Rewards = Iterable[ArrayLike]
+
+
+class RewardSet:
+    """Checked rewards, stored for one step unless they depend on the step.
+
+    An action that pays `-inf` under any reward is forbidden: a policy that may take it has a worst
+    case of `-inf`, however little weight the adversary gives that reward.
+
+    Attributes:
+        tables: `(n, steps, S, A)`, where `steps` is 1 or the horizon.
+        finite: `tables` with 0 for the forbidden actions.
+        floor: The pointwise minimum, `(steps, S, A)`.
+    """
+
+    def __init__(self, mdp: TabularMDP, rewards: Rewards) -> None:
+        self.mdp = check_mdp(mdp)
+        self.tables = _stack(mdp, rewards)
+        self.floor = self.tables.min(axis=0)
+        self._forbidden = self.floor == -np.inf
+        self.finite = self.tables
+        if self._forbidden.any():
+            self.finite = np.where(self._forbidden, 0.0, self.tables)
+        self._flat = self.finite.reshape(len(self), -1)
+        self._first_rows = np.arange(mdp.n_states) * mdp.n_actions
+
+    def __len__(self) -> int:
+        return len(self.tables)
+
+    @property
+    def is_bandit(self) -> bool:
+        """Whether there is one state and one step."""
+        return self.mdp.horizon == self.mdp.n_states == 1
+
+    def each_step(self, table: FloatArray) -> FloatArray:
+        """Returns a view of `(steps, ...)` as `(horizon, ...)`."""
+        return np.broadcast_to(table, (self.mdp.horizon, *table.shape[1:]))
+
+    def returns(self, policy: FloatArray) -> FloatArray:
+        """Returns a policy's expected return under each reward."""
+        visits = policy if self.is_bandit else occupancy(self.mdp, policy)
+        earned = self.earnings(visits)
+        if (self._forbidden & (policy > 0)).any():
+            # An occupancy can underflow on its way to a reward of -inf.
+            for index, table in enumerate(self.tables):
+                earned[index] = policy_value(self.mdp, policy, self.each_step(table))
+        return earned
+
+    def earnings(self, visits: FloatArray) -> FloatArray:
+        """Returns each reward's total over an occupancy that avoids forbidden actions."""
+        return self._flat @ (visits.sum(axis=0) if len(self.floor) == 1 else visits).ravel()
+
+    def best_response(self, weights: FloatArray) -> tuple[IntArray, float]:
+        """Returns the best actions `(horizon, S)` against a mixture of rewards, and their value."""
+        mdp = self.mdp
+        mixed = (weights @ self._flat).reshape(self.floor.shape)
+        mixed[self._forbidden] = -np.inf
+        actions = np.empty((mdp.horizon, mdp.n_states), np.min_scalar_type(mdp.n_actions))
+        values = np.zeros(mdp.n_states)
+        for step in reversed(range(mdp.horizon)):
+            action_values = mdp.transitions @ values
+            action_values += mixed[step % len(mixed)].ravel()
+            actions[step] = action_values.reshape(mdp.n_states, -1).argmax(axis=1)
+            values = action_values.take(self._first_rows + actions[step])
+        return actions, start_value(mdp, values)
+
+    def visits(self, actions: IntArray) -> FloatArray:
+        """Returns the occupancy `(horizon, S, A)` of a deterministic policy."""
+        arrivals, states = self.mdp.transitions.T, self.mdp.initial
+        visits = np.zeros((len(actions), arrivals.shape[1]))
+        for visited, rows in zip(visits, self._first_rows + actions, strict=True):
+            visited[rows] = states
+            states = arrivals @ visited
+        return visits.reshape(self.mdp.policy_shape)
+
+
+def start_value(mdp: TabularMDP, values: FloatArray) -> float:
+    """Returns the mean of `values`, which may hold `-inf`, over the start distribution."""
+    starts = mdp.initial > 0
+    return float(mdp.initial[starts] @ values[starts])
+
+
+def one_hot(actions: IntArray, n_actions: int) -> FloatArray:
+    """Returns the probabilities of the policy that takes `actions`."""
+    return (actions[..., None] == np.arange(n_actions)).astype(np.float64)
+
+
+def _stack(mdp: TabularMDP, rewards: Rewards) -> FloatArray:
+    if isinstance(rewards, str | Mapping) or not np.iterable(rewards):
+        raise TypeError(f"rewards must be a sequence of rewards, got {type(rewards).__name__}")
+    checked, steps = [], 1
+    for index, reward in enumerate(rewards):
+        table = mdp.check_reward(reward, f"rewards[{index}]")
+        # A reward that serves every step comes back as a broadcast view.
+        if table.strides[0]:
+            steps = mdp.horizon
+        checked.append(table)
+        check_entries("rewards", len(checked) * steps * table[0].size)
+    if not checked:
+        raise ValueError("rewards is empty: the adversary needs at least one reward to choose from")
+    return np.array([table[:steps] for table in checked])

@@ -1,0 +1,160 @@
+"""The rewards that MaxEnt RL is robust to (the paper's Theorem 5.2 and Appendix B.2 to B.5)."""
+
+from __future__ import annotations
+
+import numpy as np
+import scipy
+from numpy.typing import ArrayLike
+
+from meta_pomdp_gym.problems.checks import sized_array
+from meta_pomdp_gym.problems.immutable import Immutable
+from meta_pomdp_gym.problems.limits import check_entries
+from meta_pomdp_wrappers.checks import (
+    BoolArray,
+    FloatArray,
+    float_array,
+    integer,
+    number,
+    positive,
+    probabilities,
+)
+
+# What rounding can move a member by, relative to the rewards and to the temperature.
+_REWARD_ROUNDING = 1e-15
+_TEMPERATURE_ROUNDING = 1e-12
+
+
+class RobustSet(Immutable):
+    """The rewards `other` with `sum(exp((reward - other) / temperature)) <= 1` in every state.
+
+    A policy's least return over this set is its MaxEnt objective for `reward`. Actions are the last
+    axis of every array, and the other axes broadcast, so one call takes many rewards or policies.
+
+    Args:
+        reward: `(A,)`, `(S, A)` or `(horizon, S, A)`. It may hold `-inf`.
+        temperature: The set shrinks as it grows. At 0 it is every reward at or above `reward`.
+        terminal: An MDP's `terminal` mask `(S,)`. Those states pay nothing and constrain nothing.
+
+    Example:
+        >>> robust = RobustSet([2, 1])
+        >>> [3, 2] in robust, [2.5, 1.5] in robust
+        (True, False)
+        >>> robust.worst_reward([0.5, 0.5]).round(4), robust.worst_case([0.5, 0.5]).round(4)
+        (array([2.6931, 1.6931]), np.float64(2.1931))
+    """
+
+    reward: FloatArray
+    temperature: float
+    terminal: BoolArray
+
+    def __init__(
+        self, reward: ArrayLike, temperature: float = 1.0, *, terminal: ArrayLike | None = None
+    ) -> None:
+        reward = _reward_array("reward", reward)
+        mask = np.array(False if terminal is None else terminal)
+        if terminal is not None and (mask.dtype != bool or mask.shape != reward.shape[-2:-1]):
+            raise ValueError(
+                f"terminal must be a boolean mask of shape {reward.shape[-2:-1]}, one entry a "
+                f"state, got {mask.dtype} of shape {mask.shape}"
+            )
+        self._freeze(
+            reward=np.where(mask[..., None], 0.0, reward),
+            temperature=number("temperature", temperature, minimum=0),
+            terminal=mask,
+        )
+
+    def __contains__(self, other: ArrayLike) -> bool:
+        """Whether `other` is a member. The boundary belongs to the set, up to rounding."""
+        other = self._matching("other", _reward_array("other", other))
+        sizes = np.nan_to_num(np.abs(other), posinf=0)
+        allowance = _REWARD_ROUNDING * sizes + _TEMPERATURE_ROUNDING * self.temperature
+        return bool((self.margin(other + allowance) >= 0).all())
+
+    def margin(self, other: ArrayLike) -> FloatArray:
+        """Returns, for each state, how far all of `other` can be lowered and stay in the set.
+
+        It is 0 on the boundary and negative outside.
+        """
+        other = self._matching("other", _reward_array("other", other))
+        with np.errstate(invalid="ignore", over="ignore"):
+            bonus = np.where(self.reward == -np.inf, np.inf, other - self.reward)
+            margin = bonus.min(axis=-1)
+            if self.temperature:
+                total = np.exp((margin[..., None] - bonus) / self.temperature).sum(axis=-1)
+                margin = margin - self.temperature * np.log(np.where(np.isinf(margin), 1, total))
+        return np.where(self.terminal, np.inf, margin)[()]
+
+    def worst_reward(self, policy: ArrayLike) -> FloatArray:
+        """Returns the member that pays `policy` least: `reward - temperature * log(policy)`.
+
+        These are the points of the boundary. A probability of 0 counts as the least positive
+        float, so that the result holds no `+inf` and every solver takes it.
+        """
+        policy = self._matching("policy", probabilities("policy", policy))
+        bonus = -np.log(np.maximum(policy, np.finfo(np.float64).smallest_subnormal))
+        return self.reward + self.temperature * np.where(self.terminal[..., None], 0.0, bonus)
+
+    def worst_case(self, policy: ArrayLike) -> FloatArray:
+        """Returns what one step of `policy` earns under its worst reward, in each state.
+
+        For the whole of an episode, call `policy_value(mdp, policy, reward, temperature)`.
+        """
+        policy = self._matching("policy", probabilities("policy", policy))
+        earned = policy * np.where(policy > 0, self.reward, 0.0)
+        earned += self.temperature * scipy.special.entr(policy)
+        return np.where(self.terminal, 0.0, earned.sum(axis=-1))[()]
+
+    def boundary(self, points: int = 201, *, reach: float = 5.0) -> FloatArray:
+        """Returns `(points, 2)`: the boundary of a two-armed bandit's set, as a curve to draw.
+
+        The curve runs from `reach` above the reward in the second arm to `reach` above it in the
+        first, or further if its corner lies beyond that. For more arms, use `worst_reward`.
+        """
+        if self.reward.size != 2 or self.reward.shape[-1] != 2:
+            raise ValueError(
+                f"boundary needs one state and two actions, but reward has shape "
+                f"{self.reward.shape}: worst_reward(q) gives the boundary's point for any policy q"
+            )
+        points, reach = integer("points", points, minimum=2), positive("reach", reach)
+        check_entries("points", 2 * points)
+        lead = np.linspace(-reach, reach, points)
+        bonus = np.maximum(np.column_stack([lead, -lead]), 0)
+        if self.temperature:
+            with np.errstate(over="ignore"):
+                bonus += self.temperature * np.log1p(np.exp(-abs(lead) / self.temperature))[:, None]
+        return self.reward.ravel() + bonus
+
+    def _matching(self, name: str, array: FloatArray) -> FloatArray:
+        pairs = zip(array.shape[-2::-1], self.reward.shape[-2::-1], strict=False)
+        clash = any(ours != theirs and 1 not in (ours, theirs) for ours, theirs in pairs)
+        if clash or array.shape[-1] != self.reward.shape[-1]:
+            raise ValueError(
+                f"{name} must match the reward's shape {self.reward.shape}, got {array.shape}"
+            )
+        check_entries(name, np.broadcast(array, self.reward).size)
+        return array
+
+    def __repr__(self) -> str:
+        return f"RobustSet(shape={self.reward.shape}, temperature={self.temperature:g})"
+
+
+def reward_for_policy(policy: ArrayLike, temperature: float = 1.0) -> FloatArray:
+    """Returns `temperature * log(policy)`, whose MaxEnt solution is `policy` (Theorem B.4).
+
+    That holds in any MDP, at the same temperature, and the solution's value is 0.
+
+    Example:
+        >>> reward_for_policy([0.5, 0.5, 0]).round(4)
+        array([-0.6931, -0.6931,    -inf])
+    """
+    with np.errstate(divide="ignore"):
+        return positive("temperature", temperature) * np.log(probabilities("policy", policy))
+
+
+def _reward_array(name: str, value: ArrayLike) -> FloatArray:
+    array = float_array(name, sized_array(name, value))
+    if array.ndim == 0 or array.size == 0:
+        raise ValueError(f"{name} must have an entry for each action, got shape {array.shape}")
+    for at in np.argwhere(~(array < np.inf))[:1]:
+        raise ValueError(f"{name} must be finite or -inf, but {name}{at.tolist()} is {array[*at]}")
+    return array

@@ -1,0 +1,137 @@
+"""The simplex method, run on many small linear programs at once.
+
+A general solver spends a millisecond on setting up each program, and Eq. 17 has one for every step
+and state. The batch is the last axis of each array, along which NumPy is fastest.
+"""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from meta_pomdp_gym.robust.exact_simplex import pivot_exactly
+from meta_pomdp_wrappers.checks import FloatArray, IntArray
+
+_LEAST_GAIN = 1e-13
+_RESIDUAL = 1e-10
+# Stands in for an entry that has overflowed.
+_LEAST_ENTRY = -1e300
+# Room in the ratio test, so that among rows that tie the largest pivot wins.
+_RATIO_SLACK = 1e-13
+_PIVOTS_PER_VARIABLE = 20
+
+
+class Vertex(NamedTuple):
+    """The optimum of each program.
+
+    Attributes:
+        primal: `(columns, batch)`.
+        dual: `(rows, batch)`.
+        basis: `(rows, batch)`: the basic variables. Rows' slacks come first, then columns.
+    """
+
+    primal: FloatArray
+    dual: FloatArray
+    basis: IntArray
+
+
+def solve_packing(matrix: FloatArray, gains: FloatArray, start: IntArray | None = None) -> Vertex:
+    """Maximises `gains @ x` subject to `matrix @ x <= 1` and `x >= 0`.
+
+    Args:
+        matrix: `(rows, columns, batch)`. Each column's largest entry should be 1.
+        gains: `(columns, batch)`, the largest of the order of 1.
+        start: For a batch of one, the `basis` of a feasible vertex to start from.
+    """
+    n_rows, n_columns, batch = matrix.shape
+    matrix = np.maximum(matrix, _LEAST_ENTRY)
+    tableau = _first_tableau(matrix, gains)
+    # Which variable each row, then each column, of the tableau stands for.
+    labels = np.repeat(np.arange(n_rows + n_columns)[:, None], batch, axis=1)
+    # Whatever goes wrong in floats is caught by the residuals, and solved again exactly.
+    with np.errstate(all="ignore"):
+        if start is not None:
+            with suppress(np.linalg.LinAlgError):
+                _move_to(start[:, 0], tableau[..., 0], labels[:, 0])
+        labels, values = _pivot(tableau, labels)
+        vertex = _read_vertex(labels, values, n_rows)
+        doubtful = np.flatnonzero(~(_residuals(matrix, gains, vertex) <= _RESIDUAL))
+    for lane in doubtful:
+        labels[:, lane], values[:, lane] = pivot_exactly(
+            _first_tableau(matrix[..., lane], gains[:, lane])
+        )
+    return _read_vertex(labels, values, n_rows) if doubtful.size else vertex
+
+
+def _first_tableau(matrix: FloatArray, gains: FloatArray) -> FloatArray:
+    n_rows, n_columns, *batch = matrix.shape
+    tableau = np.zeros((n_rows + 1, n_columns + 1, *batch))
+    tableau[:-1, :-1], tableau[:-1, -1], tableau[-1, :-1] = matrix, 1, -gains
+    return tableau
+
+
+def _pivot(tableau: FloatArray, labels: IntArray) -> tuple[IntArray, FloatArray]:
+    """Pivots each program until it is optimal. Returns the labels, and their values or prices."""
+    n_rows = len(tableau) - 1
+    final_labels, final_values = labels.copy(), np.full(labels.shape, np.nan)
+    running = lanes = np.arange(labels.shape[1])
+    for _ in range(_PIVOTS_PER_VARIABLE * len(labels)):
+        entering = tableau[-1, :-1].argmin(axis=0)
+        column = tableau[:, entering, lanes]
+        room = np.maximum(tableau[:-1, -1], 0, out=tableau[:-1, -1])
+        leaving = (column[:-1] / (room + _RATIO_SLACK)).argmax(axis=0)
+        improves = (column[-1] < -_LEAST_GAIN) & (column[leaving, lanes] > 0)
+        if not improves.all():
+            done, kept = np.flatnonzero(~improves), np.flatnonzero(improves)
+            final_labels[:, running[done]] = labels[:, done]
+            final_values[:, running[done]] = np.concatenate([room, tableau[-1, :-1]])[:, done]
+            if not kept.size:
+                break
+            tableau, labels, column, entering, leaving, running = (
+                array.take(kept, axis=-1)
+                for array in (tableau, labels, column, entering, leaving, running)
+            )
+            lanes = lanes[: kept.size]
+        tableau[:, entering, lanes] = 0
+        tableau[leaving, entering, lanes] = 1
+        row = tableau[leaving, :, lanes] / column[leaving, lanes][:, None]
+        tableau -= column[:, None] * np.ascontiguousarray(row.T)
+        tableau[leaving, :, lanes] = row
+        entering += n_rows
+        left = labels[leaving, lanes]
+        labels[leaving, lanes], labels[entering, lanes] = labels[entering, lanes], left
+    return final_labels, final_values
+
+
+def _residuals(matrix: FloatArray, gains: FloatArray, vertex: Vertex) -> FloatArray:
+    """Returns how far each vertex is from primal and dual feasibility, and from no duality gap."""
+    overspent = np.einsum("ijb,jb->ib", matrix, vertex.primal).max(axis=0) - 1
+    underpriced = (gains - np.einsum("ijb,ib->jb", matrix, vertex.dual)).max(axis=0)
+    gap = vertex.dual.sum(axis=0) - np.einsum("jb,jb->b", gains, vertex.primal)
+    return np.maximum(np.maximum(overspent, underpriced), gap)
+
+
+def _move_to(basis: IntArray, tableau: FloatArray, labels: IntArray) -> None:
+    """Makes all the pivots from the origin to `basis` at once, in place."""
+    n_rows = len(basis)
+    basic = np.zeros(len(labels), dtype=bool)
+    basic[basis] = True
+    rows, columns = np.flatnonzero(~basic[:n_rows]), np.flatnonzero(basic[n_rows:])
+    block, pivot_rows = tableau[:, columns], tableau[rows]
+    pivot_rows[:, columns] = np.eye(len(rows))
+    solved = np.linalg.solve(block[rows], pivot_rows)
+    tableau[:, columns] = 0
+    tableau -= block @ solved
+    tableau[rows] = solved
+    labels[rows], labels[n_rows + columns] = n_rows + columns, rows
+
+
+def _read_vertex(labels: IntArray, values: FloatArray, n_rows: int) -> Vertex:
+    """The last column holds the basic variables' values, and the last row the others' prices."""
+    lanes = np.arange(labels.shape[1])
+    primal, dual = np.zeros(values.shape), np.zeros(values.shape)
+    primal[labels[:n_rows], lanes] = values[:n_rows]
+    dual[labels[n_rows:], lanes] = np.maximum(values[n_rows:], 0)
+    return Vertex(primal[n_rows:], dual[:n_rows], labels[:n_rows])

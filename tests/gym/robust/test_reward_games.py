@@ -1,0 +1,101 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from meta_pomdp_gym import TabularMDP, policy_value, soft_value_iteration
+from meta_pomdp_gym.robust import fictitious_play, minimax
+from tests.gym.robust.references import bandit, cvxpy_minimax, random_mdp, random_problem
+
+
+def assert_certified(mdp, rewards, found):
+    """Checks both ends of the certificate with other code than the solver's."""
+    returns = [policy_value(mdp, found.policy, reward) for reward in rewards]
+    assert_allclose(found.returns, returns, rtol=1e-9, atol=1e-12)
+    assert found.value == found.worst_case
+    tables = np.array([mdp.check_reward(reward) for reward in rewards])
+    forbidden = np.isneginf(tables).any(axis=0)
+    mixed = np.tensordot(found.weights, np.where(forbidden, 0, tables), 1)
+    best_reply = soft_value_iteration(mdp, np.where(forbidden, -np.inf, mixed), 0)
+    assert best_reply.value == pytest.approx(found.bound)
+    assert found.weights.min() >= 0
+    assert found.weights.sum() == pytest.approx(1)
+
+
+def test_two_arms_and_maxent_on_the_dual_weighted_reward():
+    mdp, rewards = bandit(2), np.array([[2, 0], [0, 1]])
+    best = minimax(mdp, rewards)
+    assert best.value == pytest.approx(2 / 3)
+    policy = soft_value_iteration(mdp, best.weights @ rewards).policy
+    assert (rewards @ policy.ravel()).min() == pytest.approx(1 / 2)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_minimax_agrees_with_cvxpy(seed):
+    mdp, rewards = random_problem(seed)
+    best = minimax(mdp, rewards)
+    assert best.value == pytest.approx(cvxpy_minimax(mdp, rewards), abs=1e-6)
+    assert best.gap <= 1e-9
+    assert_certified(mdp, rewards, best)
+
+
+@pytest.mark.parametrize(("states", "count"), [(1500, 4), (10, 60)])
+def test_many_states_or_many_rewards(states, count):
+    rng = np.random.default_rng(0)
+    mdp, rewards = random_mdp(rng, states, 3, 10), rng.normal(size=(count, states, 3))
+    best = minimax(mdp, rewards)
+    assert best.gap <= 1e-9
+    assert_certified(mdp, rewards, best)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_forbidden_actions_agree_with_cvxpy_and_with_a_huge_penalty(seed):
+    mdp, rewards = random_problem(seed)
+    rewards[0][1:, 0] = rewards[1][0, 1] = -np.inf
+    best = minimax(mdp, rewards)
+    assert best.value == pytest.approx(cvxpy_minimax(mdp, rewards), abs=1e-6)
+    assert_certified(mdp, rewards, best)
+    penalised = minimax(mdp, [np.maximum(reward, -1e15) for reward in rewards])
+    assert penalised.value == pytest.approx(best.value)
+    assert penalised.gap < 1e-8
+
+
+@pytest.mark.parametrize(("scale", "shift"), [(1e-200, 0), (1e200, 0), (1, 1e9)])
+def test_units_do_not_matter(scale, shift):
+    mdp, rewards = random_problem(6)
+    moved = minimax(mdp, [scale * reward + shift for reward in rewards])
+    worst = min(policy_value(mdp, moved.policy, reward) for reward in rewards)
+    assert worst == pytest.approx(minimax(mdp, rewards).value, abs=1e-5)
+
+
+@pytest.mark.parametrize("large", [1e6, 1e12, 1e30])
+def test_rewards_of_very_different_sizes(large):
+    best = minimax(bandit(3), [[large, 0, 0], [0, 1, 0], [0, 0, 2]])
+    assert best.value == pytest.approx(1 / (1 / large + 1.5), rel=1e-9)
+    assert best.gap <= 1e-9
+
+
+def test_ties_and_values_of_zero_leave_no_gap():
+    rng = np.random.default_rng(0)
+    for _ in range(200):
+        rewards = rng.integers(-1, 2, size=(5, 4))
+        best = minimax(bandit(4), rewards)
+        assert (rewards @ best.policy.ravel()).min() >= (best.weights @ rewards).max() - 1e-12
+        assert best.gap <= 1e-9
+
+
+def test_a_state_whose_occupancy_underflows_still_avoids_forbidden_actions():
+    rare = 1e-200
+    transitions = [[[0, rare, 0, 1]] * 2, [[0, 0, rare, 1]] * 2, *[[[0, 0, 0, 1]] * 2] * 2]
+    mdp = TabularMDP(transitions, [1, 0, 0, 0], 3)
+    reward = np.ones((4, 2))
+    reward[2, 0] = -np.inf
+    assert policy_value(mdp, minimax(mdp, [reward]).policy, reward) == 3
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_fictitious_play_closes_in_on_the_minimax_value(seed):
+    mdp, rewards = random_problem(seed)
+    played = fictitious_play(mdp, rewards, rounds=500)
+    assert played.value - 1e-12 <= minimax(mdp, rewards).value <= played.bound + 1e-12
+    assert played.bound - played.value < 0.05
+    assert_certified(mdp, rewards, played)
