@@ -1,48 +1,154 @@
-"""Least regret for a goal problem with random dynamics, with a proved lower bound."""
+"""Least regret for a goal problem with random dynamics, with a proved lower bound.
+
+The bound. Pay any `weights >= 0` for the goals, and let `V` be the most that a policy can earn.
+By Cauchy-Schwarz every policy's regret is at least `sum(sqrt(belief * weights))**2 / V`, with
+equality at the optimum's `weights = belief / hits**2`.
+
+The search. Each round minimises the regret plus a KL penalty for leaving the last round's policy
+(a proximal step). Its dual, `soft V - 2 * sum(sqrt(belief * weights))`, is smooth and has one
+variable a goal, so L-BFGS needs few passes. The penalty's temperature falls from round to round,
+and in each state follows that state's value: a barely reachable goal makes values differ by many
+orders of magnitude, and no single temperature suits them all.
+"""
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+from functools import partial
+
 import numpy as np
-import scipy
 
 from meta_pomdp_gym.problems import GoalProblem
-from meta_pomdp_gym.solvers.attempts import hit_probabilities
-from meta_pomdp_gym.solvers.soft_values import soft_value_iteration
+from meta_pomdp_gym.solvers.goal_passes import TINY, GoalPasses
+from meta_pomdp_gym.solvers.occupancies import policy_from_occupancy
+from meta_pomdp_gym.solvers.quasi_newton import Point, QuasiNewton
 from meta_pomdp_wrappers.checks import FloatArray
+
+# These settings change how soon the gap closes, never whether a reported gap is true.
+_MAX_ROUNDS = 500
+_STEPS_A_ROUND = 40
+_MEMORY = 20
+_REBALANCES = 6
+_FIRST_TEMPERATURE = 0.3
+_COOLING = 0.7
+# A round ends when its own gap is this share of the whole, and the temperature stays above it.
+_GAP_SHARE = 0.1
+# The share of uniform policy in the prior, through which an abandoned action can come back.
+_EXPLORATION = 0.01
+# The shares of the best policy so far that are tried in a mixture with the newest.
+_KEPT_SHARES = np.concatenate([[0], np.logspace(-9, -1, 9), np.linspace(0.2, 1, 9)])
 
 
 def search_goals(problem: GoalProblem, tolerance: float) -> tuple[FloatArray, float]:
-    """Returns a policy and a lower bound on every policy's regret."""
-    mdp = TabularCopy = problem.mdp
-    mdp = type(TabularCopy)(mdp.transitions, mdp.initial, mdp.horizon)
-    possible = problem.belief > 0
-    belief, goals = problem.belief[possible], problem.goal_matrix[:, possible]
-    best: dict = {"value": np.inf, "policy": None, "bound": np.sqrt(belief).sum() ** 2}
-
-    def solve(weights: FloatArray, temperature: float):  # type: ignore[no-untyped-def]
-        reward = np.zeros(mdp.policy_shape)
-        reward[-1].flat = goals @ weights
-        return soft_value_iteration(mdp, reward, temperature)
-
-    def dual(x: FloatArray, temperature: float) -> tuple[float, FloatArray]:
-        weights = np.exp(x)
-        soft = solve(weights, temperature)
-        hits = hit_probabilities(problem, soft.policy)[possible]
-        value = np.sum(belief / np.maximum(hits, 1e-300))
-        if value < best["value"]:
-            best.update(value=value, policy=soft.policy)
-        roots = np.sqrt(belief * weights)
-        return soft.value - 2 * roots.sum(), hits * weights - roots
-
-    x = np.full(len(belief), np.log(best["bound"]))
-    for temperature in best["bound"] * 0.3 ** np.arange(14):
-        bounds = [(value - 10, value + 10) for value in x]
-        options = {"maxiter": 150, "ftol": 1e-14}
-        x = scipy.optimize.minimize(
-            dual, x, (temperature,), "L-BFGS-B", True, bounds=bounds, options=options
-        ).x
-        bound = np.sqrt(belief * np.exp(x)).sum() ** 2 / solve(np.exp(x), 0).value
-        best["bound"] = max(best["bound"], bound)
-        if best["value"] <= best["bound"] * (1 + tolerance):
+    """Returns a policy, and the logarithm of a lower bound on every policy's regret."""
+    search = _GoalSearch(problem, tolerance)
+    temperature = _FIRST_TEMPERATURE
+    for _ in range(_MAX_ROUNDS):
+        if search.gap <= tolerance:
             break
-    return best["policy"], best["bound"]
+        if search.run_round(temperature):
+            temperature = max(_COOLING * temperature, min(temperature, _GAP_SHARE * search.gap))
+    policy = policy_from_occupancy(search.best_visits.transpose(0, 2, 1))
+    return policy, search.log_unit + np.log(search.bound)
+
+
+@dataclass(frozen=True, eq=False)
+class _DualPoint(Point):
+    """The dual at some log-weights, the hits of its policy, and the round's own relative gap."""
+
+    hits: FloatArray
+    gap: float
+
+
+class _GoalSearch:
+    """The best policy and bound so far. Regrets are in units of the first one, to stay in range."""
+
+    def __init__(self, problem: GoalProblem, tolerance: float) -> None:
+        self.tolerance = tolerance
+        self.passes = GoalPasses(problem)
+        self.optimizer = QuasiNewton(_MEMORY)
+        log_belief = np.log(problem.belief[problem.belief > 0])
+        self.best_hits, self.log_unit = self._warm_up(log_belief)
+        self.best_visits = self.passes.policy * self.passes.states[:, None]
+        self.log_belief = log_belief - self.log_unit
+        self.regret = 1.0
+        # Equal weights prove the optimum wherever sqrt(belief) is achievable.
+        self.bound = 0.0
+        self._raise_bound(np.zeros_like(log_belief))
+        self.log_weights = self.log_belief - 2 * np.log(self.best_hits)
+        self.values = self._raise_bound(self.log_weights)
+
+    @property
+    def gap(self) -> float:
+        return self.regret / self.bound - 1
+
+    def run_round(self, temperature: float) -> bool:
+        """Takes one proximal step, and returns whether it was solved closely enough."""
+        prior = (1 - _EXPLORATION) * self.passes.policy
+        prior += _EXPLORATION / prior.shape[1]
+        coldness = 1 / (temperature * self._value_scale(self.values))
+        dual = partial(self._dual, prior=prior, coldness=coldness, temperature=temperature)
+        point = dual(self.log_weights)
+        for _ in range(_STEPS_A_ROUND):
+            point = self.optimizer.step(dual, point)
+            if solved := point.gap <= _GAP_SHARE * min(self.gap, 1):
+                break
+        self.log_weights = point.position
+        self._lower_regret(point.hits)
+        self.values = self._raise_bound(self.log_weights)
+        return solved
+
+    def _warm_up(self, log_belief: FloatArray) -> tuple[FloatArray, float]:
+        """Rebalances while that helps much. Returns the hits and the logarithm of the regret."""
+        log_regrets = [np.inf]
+        while True:
+            hits = self.passes.hits()
+            log_costs = log_belief - np.log(hits)
+            log_regrets.append(np.logaddexp.reduce(log_costs))
+            if len(log_regrets) > _REBALANCES + 1 and log_regrets[-1] > log_regrets[-2] - 1:
+                return hits, log_regrets[-1]
+            self.passes.rebalance(np.exp(log_costs - log_regrets[-1]) / hits)
+
+    def _dual(
+        self, log_weights: FloatArray, prior: FloatArray, coldness: FloatArray, temperature: float
+    ) -> _DualPoint:
+        weights = np.exp(log_weights)
+        soft_value = self.passes.respond(weights, prior, coldness)
+        hits = self.passes.hits()
+        # At the optimum both are each goal's part of the regret.
+        earned = hits * weights
+        wanted = np.exp((self.log_belief + log_weights) / 2)
+        # Their logarithmic mean makes a lone goal's step follow the logarithm of their ratio.
+        excess = np.abs(np.log(earned + TINY) - np.log(wanted + TINY)) + 1e-9
+        log_mean = np.maximum(earned, wanted) * -np.expm1(-excess) / excess
+        stiffness = 0.1 * weights / (temperature * self._value_scale(weights))
+        # A goal that the policy neglects can be served by a trace of the best policy so far.
+        served = weights * np.maximum(hits, _GAP_SHARE * self.tolerance * self.best_hits) + TINY
+        return _DualPoint(
+            position=log_weights,
+            value=soft_value - 2 * wanted.sum(),
+            gradient=earned - wanted,
+            curvature=wanted / 2 + stiffness * log_mean + TINY,
+            hits=hits,
+            gap=float(np.sum((served - wanted) ** 2 / served) / wanted.sum()),
+        )
+
+    def _value_scale(self, values: FloatArray) -> FloatArray:
+        """Returns the unit of temperature. States worth little matter little, and stay warmer."""
+        return values + np.sqrt(0.3 * self.bound * (values + 1e-12 * self.bound))
+
+    def _lower_regret(self, hits: FloatArray) -> None:
+        """Keeps the best mixture of the newest policy, which has `hits`, and the best so far."""
+        mixtures = _KEPT_SHARES[:, None] * self.best_hits + (1 - _KEPT_SHARES[:, None]) * hits
+        regrets = np.exp(self.log_belief - np.log(mixtures)).sum(axis=1)
+        best = regrets.argmin()
+        self.regret, self.best_hits, kept = regrets[best], mixtures[best], _KEPT_SHARES[best]
+        self.best_visits *= kept
+        self.best_visits += self.passes.policy * ((1 - kept) * self.passes.states[:, None])
+
+    def _raise_bound(self, log_weights: FloatArray) -> FloatArray:
+        """Keeps the bound that these weights prove, if it is higher. Returns their state values."""
+        value, values = self.passes.best_values(np.exp(log_weights))
+        total = np.exp((self.log_belief + log_weights) / 2).sum()
+        self.bound = max(self.bound, total / value * total)
+        return values

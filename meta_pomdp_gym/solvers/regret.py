@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import TypeGuard
 
 import numpy as np
@@ -14,6 +15,9 @@ from meta_pomdp_gym.solvers.soft_values import soft_value_iteration
 from meta_pomdp_gym.solvers.solution import Solution
 from meta_pomdp_gym.solvers.trajectory_search import search_trajectories
 from meta_pomdp_wrappers.checks import number
+
+# Past this, hit probabilities and their reciprocals leave the range of a float.
+MAX_REGRET = 1e280
 
 
 def minimize_regret(problem: Problem, *, tolerance: float = 1e-4) -> Solution:
@@ -40,12 +44,21 @@ def minimize_regret(problem: Problem, *, tolerance: float = 1e-4) -> Solution:
         else:
             policy = soft_value_iteration(problem.mdp, counted_reward(problem)).policy
         return Solution(policy=policy, value=float(roots.sum() ** 2))
+    # The searches aim a little lower, since the gap is measured afresh from the policy.
     if isinstance(problem, GoalProblem):
-        policy, bound = search_goals(problem, tolerance)
+        policy, log_bound = search_goals(problem, 0.999 * tolerance)
     else:
-        policy, bound = search_trajectories(problem, tolerance)
+        policy, log_bound = search_trajectories(problem, 0.999 * tolerance)
     value = expected_attempts(problem, policy)
-    return Solution(policy=policy, value=value, gap=max(value / bound - 1, 0.0))
+    if value > MAX_REGRET:
+        raise ValueError(
+            f"problem has a target that is all but unreachable: the regret exceeds {MAX_REGRET:g}"
+        )
+    gap = max(float(np.expm1(np.log(value) - log_bound)), 0.0)
+    if gap > tolerance:
+        message = f"minimize_regret proved a gap of {gap:.3g}, not the {tolerance:g} asked for"
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
+    return Solution(policy=policy, value=value, gap=gap)
 
 
 def has_closed_form(problem: Problem) -> TypeGuard[GoalProblem]:
