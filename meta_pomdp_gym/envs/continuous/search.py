@@ -1,0 +1,59 @@
+"""A continuous task as a meta-POMDP."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from meta_pomdp_gym.envs.continuous.base import ContinuousEnv
+from meta_pomdp_gym.envs.continuous.task import Observation
+from meta_pomdp_gym.envs.tabular.base import check_options
+from meta_pomdp_wrappers import Attempt, MetaPOMDP, Targets, checks
+from meta_pomdp_wrappers.base import Step
+
+
+class SearchEnv(ContinuousEnv):
+    """Repeats a task until an attempt ends in the hidden target, by the rule of `MetaPOMDP`.
+
+    `reset(options={"target": goal})` forces the target, which is an index into `belief`.
+
+    Args:
+        max_attempts: The number of failures that truncates an episode.
+        render_mode: `"rgb_array"` or None.
+    """
+
+    def __init__(self, *, max_attempts: int = 1000, render_mode: str | None = None) -> None:
+        super().__init__(render_mode)
+        targets = Targets(range(len(self.belief)), self.belief)
+        self._search = MetaPOMDP(self.task, targets, _ended_in, max_attempts)
+
+    @property
+    def target(self) -> int | None:
+        """The hidden goal of this episode."""
+        return self._search.target
+
+    @property
+    def max_attempts(self) -> int:
+        """The number of failures that truncates an episode."""
+        return self._search.max_attempts
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observation, dict[str, Any]]:
+        target = check_options(options, "target").get("target")
+        if target is not None and checks.integer("target", target, minimum=0) >= len(self.belief):
+            raise ValueError(f"target must be a goal below {len(self.belief)}, got {target}")
+        super().reset(seed=seed)
+        if target is None:
+            target = self._search.sample_target(self.np_random)
+        self._ends = []
+        return self._search.reset(options={"target": int(target)})
+
+    def step(self, action: Any) -> Step:
+        result = self._search.step(action)
+        if result[-1]["attempt_ended"]:
+            self._ends.append(self.task.last_end)
+        return result
+
+
+def _ended_in(attempt: Attempt, target: int) -> bool:
+    return attempt.info["goal"] == target

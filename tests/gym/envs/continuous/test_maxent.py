@@ -1,0 +1,88 @@
+"""The training tasks pay what makes MaxEnt RL search well."""
+
+import numpy as np
+import pytest
+
+from meta_pomdp_gym.envs.continuous import (
+    ContinuousBanditMaxEntEnv,
+    PointMassMaxEntEnv,
+    ReacherMaxEntEnv,
+)
+
+TWINS = [ContinuousBanditMaxEntEnv, PointMassMaxEntEnv, ReacherMaxEntEnv]
+
+
+def pay_by_goal(env):
+    """Plays at random until every outcome has been seen, and returns what each paid."""
+    env.action_space.seed(0)
+    outcomes = len(env.belief) + (env.horizon > 1)
+    paid = {}
+    while len(paid) < outcomes:
+        env.reset()
+        for _ in range(env.horizon - 1):
+            assert env.step(env.action_space.sample())[1:] == (0.0, False, False, {"goal": -1})
+        _, reward, terminated, truncated, info = env.step(env.action_space.sample())
+        assert (terminated, truncated) == (True, False)
+        assert paid.setdefault(info["goal"], reward) == reward
+    return np.array([paid[goal] for goal in range(len(env.belief))]), paid.get(-1, -np.inf)
+
+
+def exact_regret(env):
+    """The MaxEnt solution weighs each uniformly random attempt by `exp(return)`."""
+    rewards, miss = pay_by_goal(env)
+    weights = env.uniform_hits * np.exp(rewards)
+    total = weights.sum() + (1 - env.uniform_hits.sum()) * np.exp(miss)
+    return (env.belief * total / weights).sum()
+
+
+@pytest.mark.parametrize("twin", TWINS)
+def test_the_default_penalty_costs_under_three_percent(twin):
+    env = twin()
+    assert exact_regret(env) == pytest.approx(env.maxent_regret)
+    assert 1 - 1e-12 <= env.maxent_regret / env.optimum < 1.03
+
+
+@pytest.mark.parametrize("twin", TWINS[1:])
+def test_the_default_penalty_is_mild(twin):
+    env = twin(penalty=twin().penalty + 0.1)
+    assert exact_regret(env) > 1.03 * env.optimum
+
+
+@pytest.mark.parametrize("twin", TWINS)
+def test_a_harsh_penalty_gives_the_optimum(twin):
+    env = twin(penalty=-40)
+    assert exact_regret(env) == pytest.approx(env.optimum)
+
+
+@pytest.mark.parametrize("twin", TWINS)
+@pytest.mark.parametrize("reward", ["corrected", "paper"])
+def test_goal_rewards_are_centred(twin, reward):
+    assert pay_by_goal(twin(reward=reward))[0].mean() == pytest.approx(0, abs=1e-12)
+
+
+def test_the_papers_reward_is_half_the_log_belief_and_doubles_the_regret():
+    env = PointMassMaxEntEnv(reward="paper")
+    np.testing.assert_allclose(np.diff(pay_by_goal(env)[0]), np.diff(np.log(env.belief)) / 2)
+    assert exact_regret(env) == pytest.approx(env.maxent_regret)
+    assert env.maxent_regret / env.optimum == pytest.approx(2, abs=0.01)
+
+
+def test_the_penalty_is_a_floor():
+    rewards, miss = pay_by_goal(PointMassMaxEntEnv(penalty=-0.5))
+    assert rewards.min() == miss == -0.5
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error"),
+    [
+        ({"reward": "ours"}, ValueError),
+        ({"penalty": 4}, ValueError),
+        ({"penalty": -np.inf}, ValueError),
+        ({"penalty": np.nan}, ValueError),
+        ({"penalty": "-4"}, TypeError),
+        ({"render_mode": "ansi"}, ValueError),
+    ],
+)
+def test_bad_arguments_are_named(arguments, error):
+    with pytest.raises(error, match=next(iter(arguments))):
+        PointMassMaxEntEnv(**arguments)
