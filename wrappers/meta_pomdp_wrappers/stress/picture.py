@@ -94,7 +94,7 @@ def _panel(
     positions = place(axes, report, records)
     names = [name for name in report.policies if any(r.policy == name for r in records)]
     for x, record in zip(positions, records, strict=True):
-        style = _style(report, record.policy) | {"linestyle": "none"}
+        style = _style(report, record.policy, linestyle="none")
         if record.kind not in _CERTAIN:
             style["markerfacecolor"] = "white"
         if math.isfinite(record.value):
@@ -161,7 +161,7 @@ def _curves(axes: Axes, report: StressReport, records: list[Record]) -> list[flo
     values = np.array([r.value if math.isfinite(r.value) else math.nan for r in records])
     for name in report.policies:
         own = [record.policy == name for record in records]
-        axes.plot(positions[own], values[own], **_style(report, name) | {"marker": ""})
+        axes.plot(positions[own], values[own], **_style(report, name, marker=""))
     return positions.tolist()
 
 
@@ -173,11 +173,12 @@ def _shifts(report: StressReport, records: Sequence[Record], span: float) -> lis
     return [(names.index(record.policy) - (len(names) - 1) / 2) * step for record in records]
 
 
-def _style(report: StressReport, name: str) -> dict[str, Any]:
+def _style(report: StressReport, name: str, **overrides: Any) -> dict[str, Any]:
     noisy = name in report.noisy_forms
     return {
         **series_style(report.policies.index(name)),
         "linestyle": "--" if noisy else "-",
         "linewidth": 1.0 if noisy else 1.8,
         "markersize": 4.5 if noisy else 6,
+        **overrides,
     }

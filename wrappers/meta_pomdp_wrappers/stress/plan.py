@@ -82,7 +82,7 @@ def make_plan(
             except ValueError as error:
                 plan.left_out[name] = str(error)
     else:
-        plan.left_out["dynamics"] = "env is not a single MuJoCo task"
+        plan.left_out["dynamics"] = "env.unwrapped has no MuJoCo model"
     return plan
 
 
