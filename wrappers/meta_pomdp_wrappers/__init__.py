@@ -1,6 +1,16 @@
 """Policies, adversaries, wrappers and evaluation that work on any Gymnasium environment."""
 
+from meta_pomdp_wrappers import vector
 from meta_pomdp_wrappers.adversarial_reward import AdversarialReward
+from meta_pomdp_wrappers.adversaries import (
+    CountAdversary,
+    GaussianAdversary,
+    LearningAdversary,
+    TakeawayReward,
+    load_adversary,
+    save_adversary,
+)
+from meta_pomdp_wrappers.dynamics import Push, ScaleDamping, ScaleFriction, ScaleGear, ScaleMass
 from meta_pomdp_wrappers.evaluation import (
     Estimate,
     Kind,
@@ -21,29 +31,56 @@ from meta_pomdp_wrappers.policies import (
     SB3Policy,
     TabularPolicy,
 )
+from meta_pomdp_wrappers.reward_sets import (
+    RewardFunctions,
+    RewardSetReport,
+    TermWeights,
+    Transition,
+    evaluate_rewards,
+)
+from meta_pomdp_wrappers.stress import StressReport, stress_test
 from meta_pomdp_wrappers.targets import Targets, WithinRadius, final_state, whole_trajectory
 
 __all__ = [
     "AdversarialReward",
     "Attempt",
+    "CountAdversary",
     "Estimate",
     "FunctionPolicy",
+    "GaussianAdversary",
     "GaussianPolicy",
     "Kind",
+    "LearningAdversary",
     "MemoryPolicy",
     "MetaPOMDP",
     "NoisyPolicy",
     "ObserveStep",
     "Policy",
+    "Push",
     "RegretReport",
     "ReturnReport",
+    "RewardFunctions",
+    "RewardSetReport",
     "SB3Policy",
+    "ScaleDamping",
+    "ScaleFriction",
+    "ScaleGear",
+    "ScaleMass",
+    "StressReport",
     "TabularPolicy",
+    "TakeawayReward",
     "Targets",
+    "TermWeights",
+    "Transition",
     "WithinRadius",
     "evaluate",
     "evaluate_regret",
+    "evaluate_rewards",
     "final_state",
+    "load_adversary",
     "min_width_bonus",
+    "save_adversary",
+    "stress_test",
+    "vector",
     "whole_trajectory",
 ]

@@ -10,7 +10,7 @@ from typing import NoReturn
 
 import click
 
-COMMANDS = ("demo", "list", "solve", "train", "evaluate", "sweep", "report")
+COMMANDS = ("demo", "list", "solve", "train", "evaluate", "sweep", "report", "reproduce")
 
 
 class _Commands(click.Group):

@@ -56,6 +56,10 @@ class Estimate:
         interval = scipy.stats.binomtest(hits, count).proportion_ci(CONFIDENCE, method="wilson")
         return cls(hits / count, kind, float(interval.low), float(interval.high))
 
+    def scaled(self, factor: float) -> Estimate:
+        """Returns the estimate of the quantity times a positive constant."""
+        return Estimate(factor * self.value, self.kind, factor * self.low, factor * self.high)
+
     def cells(self) -> tuple[str, str, str]:
         """Returns the value, the interval and the kind as text."""
         decimals = 1 if abs(self.value) >= 100 else 3

@@ -23,11 +23,13 @@ class RegretReport(Report):
         attempts: The attempts that ended in each episode, the successful one included.
         censored: Whether each episode was cut off before it succeeded.
         seed: The seed of the evaluation.
+        optimum: The least regret of any memoryless policy, where it has been looked up.
     """
 
     attempts: IntArray
     censored: BoolArray
     seed: int | None
+    optimum: Estimate | None = None
 
     @property
     def regret(self) -> Estimate:
@@ -52,7 +54,11 @@ class RegretReport(Report):
 
     def summary(self) -> dict[str, Estimate]:
         within = {f"success within {k}": self.success_within(k) for k in (1, 3, 10, 100)}
-        return {"attempts": self.regret, "censored share": self.censored_share, **within}
+        rows = {"attempts": self.regret}
+        if self.optimum:
+            rows["optimum"] = self.optimum
+            rows["attempts / optimum"] = self.regret.scaled(1 / self.optimum.value)
+        return {**rows, "censored share": self.censored_share, **within}
 
 
 def evaluate_regret(

@@ -1,0 +1,68 @@
+"""`meta-pomdp evaluate`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from meta_pomdp_baselines.cli.run_options import count, keywords
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+@click.command("evaluate", short_help="Score a run folder or an SB3 zip.")
+@click.argument("models", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.option("--env", metavar="ID", help="The task. A zip needs one; a run has its own.")
+@click.option(
+    "--env-kwarg",
+    "env_kwargs",
+    multiple=True,
+    metavar="KEY=VALUE",
+    callback=keywords,
+    help="Pass an argument to the environment. Repeatable.",
+)
+@click.option("--episodes", type=count, help="[default: 10, or 1000 on a meta-POMDP]")
+@click.option("--temperature", type=float, help="[default: the run's, or the task's]")
+@click.option("--seed", type=int, default=0)
+@click.option("--deterministic", is_flag=True, help="Take each model's action without its noise.")
+@click.option("--vec-normalize", type=_FILE, help="The model's saved VecNormalize statistics.")
+@click.option("--raw-observations", is_flag=True, help="Its VecNormalize scaled only rewards.")
+@click.option("--trusted", is_flag=True, help="Let the zip run its code, for custom classes.")
+@click.option("--stress", is_flag=True, help="Compare models under changed rewards and dynamics.")
+@click.option("--json", "json_path", type=_FILE, help="Save the report here.")
+@click.option("--plot", "plot_path", type=_FILE, help="Save the stress report's picture here.")
+def command(
+    models: tuple[Path, ...],
+    episodes: int | None,
+    seed: int,
+    stress: bool,
+    json_path: Path | None,
+    plot_path: Path | None,
+    vec_normalize: Path | None,
+    raw_observations: bool,
+    **options: Any,
+) -> None:
+    """Print the return and worst case of MODELS, each a run folder or an SB3 zip.
+
+    On a meta-POMDP or its MaxEnt task, print attempts beside the optimum. No code from a model's
+    files is run unless you pass --trusted.
+    """
+    if not stress and (len(models) > 1 or plot_path):
+        raise click.UsageError("--plot, and more than one model, need --stress")
+    if vec_normalize and (raw_observations or len(models) > 1):
+        raise click.UsageError("--vec-normalize is for one model, without --raw-observations")
+    for path in (json_path, plot_path):
+        if path and not path.parent.is_dir():
+            raise click.UsageError(f"cannot write {path}: there is no folder {path.parent}")
+
+    from meta_pomdp_baselines.trials import Trial
+
+    trial = Trial.open(
+        models, vec_normalize=False if raw_observations else vec_normalize, **options
+    )
+    report = trial.stress(episodes, seed) if stress else trial.score(episodes, seed)
+    click.echo(report)
+    if json_path:
+        report.save(json_path)
+    if plot_path:
+        report.plot(plot_path)  # type: ignore[attr-defined]

@@ -1,0 +1,61 @@
+"""Reads and writes the CSV files of curves and results."""
+
+import csv
+import io
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from meta_pomdp_baselines.runs.atomic import replacing
+
+Row = dict[str, Any]
+
+MAX_BYTES = 256 << 20
+_EXAMPLES = {float: "a number like 1234.5 or -inf", int: "a whole number"}
+
+
+def write_rows(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
+    """Replaces the file with `rows`, which share their keys. Numbers read back exactly."""
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(rows)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as file:
+        file.write(text.getvalue().encode())
+
+
+def read_rows(path: Path, columns: Mapping[str, type], others: type = str) -> list[Row]:
+    """Returns the rows of a file that must have `columns`, each of which is a str, int or float."""
+    if path.stat().st_size > MAX_BYTES:
+        raise ValueError(f"{path} is larger than the limit of {MAX_BYTES >> 20} MiB")
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            reader = csv.reader(file)
+            lines = [(reader.line_num, cells) for cells in reader if "".join(cells).strip()]
+    except (UnicodeDecodeError, csv.Error) as error:
+        raise ValueError(f"{path} is not a CSV file in UTF-8: {error}") from None
+    if len(lines) < 2:
+        raise ValueError(f"{path} must hold a header and at least one row")
+    header = lines[0][1]
+    types = {name: columns.get(name, others) for name in (cell.strip().lower() for cell in header)}
+    missing = [name for name in columns if name not in types]
+    if missing or len(types) < len(header):
+        fault = f"lacks {', '.join(map(repr, missing))}" if missing else "repeats a name"
+        raise ValueError(
+            f"{path} must start with distinct column names separated by commas, but its first "
+            f"line {fault}: {','.join(header)!r}"
+        )
+    return [_row(f"{path}, line {line}", types, cells) for line, cells in lines[1:]]
+
+
+def _row(where: str, types: Mapping[str, type], cells: list[str]) -> Row:
+    if len(cells) != len(types):
+        raise ValueError(f"{where}: expected {len(types)} cells, got {len(cells)}")
+    row = {}
+    for (name, kind), cell in zip(types.items(), cells, strict=True):
+        try:
+            row[name] = kind(cell.strip())
+        except ValueError:
+            raise ValueError(f"{where}: {name} must be {_EXAMPLES[kind]}, got {cell!r}") from None
+    return row

@@ -1,0 +1,27 @@
+"""The paper's eight figures, and four results of our own.
+
+Each is one module with two functions. `run(out, **scale)` does the work and writes CSV files into
+the folder `out`, and `draw(results)` returns the picture from such a folder. A module may also have
+`table(results)`, which returns its headline numbers as text.
+"""
+
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+
+FIGURES = {
+    **{str(number): f"figure{number}" for number in range(1, 9)},
+    **{name: name for name in ("continuous", "tabular", "stress", "adversary")},
+}
+
+# A wheel carries the published CSV files inside the package, and a checkout beside it.
+_PACKAGE = Path(__file__).parents[1]
+PUBLISHED = _PACKAGE / "results" if (_PACKAGE / "results").is_dir() else _PACKAGE.parent / "results"
+
+
+def figure_module(figure: str) -> ModuleType:
+    """Returns the module for a name such as `8`, `figure8` or `tabular`."""
+    name = FIGURES.get(figure.lower().removeprefix("figure"))
+    if name is None:
+        raise ValueError(f"there is no figure {figure!r}; choose one of {', '.join(FIGURES)}")
+    return import_module(f"{__name__}.{name}")

@@ -1,0 +1,127 @@
+"""Puts saved models on a task, and picks the report that suits it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+from tqdm import tqdm
+
+from meta_pomdp_baselines.models import load_policy
+from meta_pomdp_baselines.runs import RunFolder
+from meta_pomdp_baselines.runs.settings import _default_temperature as default_temperature
+from meta_pomdp_baselines.tasks import make_task, meta_pomdp_kwargs, task_source
+from meta_pomdp_gym import meta_pomdp_id
+from meta_pomdp_wrappers import Estimate, Kind, SB3Policy, evaluate, evaluate_regret
+from meta_pomdp_wrappers.evaluation.report import Report
+from meta_pomdp_wrappers.stress import StressReport, count_stress_episodes, stress_test
+
+_EPISODES = 10
+_REGRET_EPISODES = 1000
+
+_bar = partial(tqdm, unit="episode", disable=None, leave=False)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Policies by name, and the one task that they are scored on."""
+
+    policies: dict[str, SB3Policy]
+    env: str
+    env_kwargs: dict[str, Any]
+    temperature: float
+
+    @classmethod
+    def open(
+        cls,
+        paths: Sequence[Path],
+        *,
+        env: str | None = None,
+        env_kwargs: dict[str, Any] | None = None,
+        temperature: float | None = None,
+        **loading: Any,
+    ) -> Trial:
+        """Loads run folders and zips. What is not given comes from the runs, which must agree."""
+        if len(set(paths)) < len(paths):
+            raise ValueError("a model is given twice")
+        runs = {path: RunFolder(path) for path in paths if path.is_dir()}
+        policies = {
+            str(path): load_policy(runs[path].model_path if path in runs else path, **loading)
+            for path in paths
+        }
+        env = _agreed("--env", [run.env_id(env) for run in runs.values()], env)
+        if env is None:
+            raise ValueError(f"{paths[0]} does not record its task; name it with --env")
+        own = [run.settings for run in runs.values() if _same_task(run.settings.env, env)]
+        given = env_kwargs or {}
+        kwargs = _agreed("--env-kwarg", [settings.env_kwargs | given for settings in own], given)
+        if temperature is None:
+            fallback = default_temperature(env, kwargs, {})
+            temperature = _agreed("--temperature", [s.temperature for s in own], fallback)
+        return cls(policies, env, kwargs, temperature)
+
+    def score(self, episodes: int | None, seed: int) -> Report:
+        """Returns the first policy's regret on a meta-POMDP, and its return on any other task."""
+        policy = next(iter(self.policies.values()))
+        if meta_pomdp := meta_pomdp_id(self.env):
+            return self._regret(meta_pomdp, policy, episodes, seed)
+        episodes = _EPISODES if episodes is None else episodes
+        with _bar(total=episodes) as bar:
+            return evaluate(
+                task_source(self.env, self.env_kwargs),
+                policy,
+                episodes=episodes,
+                temperature=self.temperature,
+                seed=seed,
+                progress=bar.update,
+            )
+
+    def stress(self, episodes: int | None, seed: int) -> StressReport:
+        """Returns the stress report on all the policies."""
+        source = task_source(self.env, self.env_kwargs)
+        episodes = _EPISODES if episodes is None else episodes
+        with _bar(total=count_stress_episodes(source, self.policies, episodes=episodes)) as bar:
+            return stress_test(
+                source,
+                self.policies,
+                episodes=episodes,
+                temperature=self.temperature,
+                seed=seed,
+                progress=bar.update,
+            )
+
+    def _regret(self, env: str, policy: SB3Policy, episodes: int | None, seed: int) -> Report:
+        kwargs = meta_pomdp_kwargs(self.env_kwargs)
+        episodes = _REGRET_EPISODES if episodes is None else episodes
+        with _bar(total=episodes) as bar:
+            report = evaluate_regret(
+                task_source(env, kwargs), policy, episodes=episodes, seed=seed, progress=bar.update
+            )
+        with make_task(env, **kwargs) as task:
+            return replace(report, optimum=_optimum(task))
+
+
+def _optimum(task: gym.Env[Any, Any]) -> Estimate:
+    """Returns the task's optimum, which a search pins down only to within its certified gap."""
+    value = task.get_wrapper_attr("optimum")
+    gap = task.get_wrapper_attr("solution").gap if task.has_wrapper_attr("solution") else 0
+    if gap > 1e-12:
+        return Estimate(value, Kind.UPPER_BOUND, value * (1 - gap), value)
+    return Estimate(value, Kind.EXACT)
+
+
+def _agreed(flag: str, values: list[Any], fallback: Any) -> Any:
+    for value in values:
+        if value != values[0]:
+            raise ValueError(f"the runs differ ({values[0]!r} and {value!r}); choose with {flag}")
+    return values[0] if values else fallback
+
+
+def _same_task(first: str, second: str) -> bool:
+    """Whether the ids take the same arguments, as a meta-POMDP and its `MaxEnt` task do."""
+    tasks = {meta_pomdp_id(env) or env.rpartition(":")[2] for env in (first, second)}
+    return len(tasks) == 1
