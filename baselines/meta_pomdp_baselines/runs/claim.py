@@ -2,20 +2,21 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
-from meta_pomdp_baselines.runs.folder import RunFolder
-from meta_pomdp_baselines.runs.record import RECORD_NAME
+from meta_pomdp_baselines.runs.folder import MODEL_NAME
+from meta_pomdp_baselines.runs.record import RECORD_NAME, Record
 from meta_pomdp_baselines.runs.settings import RunSettings
 
 _LOCK_NAME = ".run.lock"
 
 
-def existing_run(path: Path, settings: RunSettings, steps: int) -> RunFolder | None:
-    """Returns the run to go on with, or None for a free folder. Writes nothing."""
+def existing_record(path: Path, settings: RunSettings, steps: int) -> Record | None:
+    """Returns the record of the run to go on with, or None for a free folder. Writes nothing."""
     if not path.exists():
         return None
     if not path.is_dir():
@@ -28,30 +29,27 @@ def existing_run(path: Path, settings: RunSettings, steps: int) -> RunFolder | N
         raise FileExistsError(
             f"{path} holds {names[0]!r} but no {RECORD_NAME}; a run needs a new or empty folder"
         )
-    run = RunFolder(path)
-    check_unchanged(path, "other settings", run.settings.flat(), settings.flat())
-    check_not_past(path, run.record.model_steps or 0, steps)
-    return run
+    record = Record.read(path / RECORD_NAME)
+    if changes := differences(record.settings.flat(), settings.flat()):
+        raise ValueError(
+            f"{path} holds a run with other settings ({changes}); give the same ones to resume "
+            "it, or use another folder"
+        )
+    check_not_past(path, record.model_steps or 0, steps)
+    return record if MODEL_NAME in names else replace(record, model_steps=None)
 
 
-def check_unchanged(
-    path: Path, what: str, there: Mapping[str, Any], here: Mapping[str, Any]
-) -> None:
-    """Refuses the folder, naming each value that differs."""
+def differences(there: Mapping[str, Any], here: Mapping[str, Any]) -> str:
+    """Names each value that differs between a folder and this call."""
 
     def show(values: Mapping[str, Any], name: str) -> str:
         return repr(values[name]) if name in values else "not set"
 
-    differences = [
+    return "; ".join(
         f"{name} is {show(there, name)} there and {show(here, name)} here"
         for name in {**there, **here}
         if there.get(name, ...) != here.get(name, ...)
-    ]
-    if differences:
-        raise ValueError(
-            f"{path} holds a run with {what} ({'; '.join(differences)}); "
-            "give the same ones to resume it, or use another folder"
-        )
+    )
 
 
 def check_not_past(path: Path, trained: int, steps: int) -> None:

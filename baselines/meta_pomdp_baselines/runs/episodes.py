@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from copy import deepcopy
 from typing import Any, SupportsFloat
 
 import gymnasium as gym
@@ -44,12 +43,12 @@ class ReplayableEpisodes(gym.Wrapper[Any, Any, Any, Any]):
         if not self._restored:
             self._episode += 1
             if self._has_adversary:
-                self._adversary_at_start = deepcopy(self._adversary().state_dict())
+                self._adversary_at_start = self._adversary().state_dict()
         self._restored, self._actions = False, []
         seed = int(np.random.SeedSequence([self._seed, self._episode]).generate_state(1)[0])
         observation, info = self.env.reset(seed=seed, options=options)
         if self._has_adversary:  # A seeded reset makes it forget.
-            self._adversary().load_state_dict(deepcopy(self._adversary_at_start))
+            self._adversary().load_state_dict(self._adversary_at_start)
         for action in replay:
             observation, _, terminated, truncated, info = self.step(action)
             if terminated or truncated:  # Another CPU's rounding can end the episode sooner.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import logging
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from copy import deepcopy
 from operator import attrgetter
 from typing import Any
@@ -18,8 +18,8 @@ from stable_baselines3.common.logger import Logger
 from meta_pomdp_baselines.agents import make_agent
 from meta_pomdp_baselines.random_state import get_random_state, set_random_state
 from meta_pomdp_baselines.runs.episodes import Arrays, ReplayableEpisodes, section
-from meta_pomdp_baselines.runs.settings import RunSettings, adversary_temperature
-from meta_pomdp_baselines.tasks import make_task
+from meta_pomdp_baselines.runs.settings import RunSettings
+from meta_pomdp_wrappers import checks
 
 _COUNTERS = ("num_timesteps", "_n_updates", "_episode_num")
 _HYPERPARAMETERS = (
@@ -38,13 +38,12 @@ _HYPERPARAMETERS = (
 
 
 @contextmanager
-def make_learner(settings: RunSettings) -> Iterator[Learner]:
-    """Yields an untrained learner, with torch on one thread: the count can change a sum."""
+def one_thread() -> Iterator[None]:
+    """Keeps torch on one thread, since the number of threads can change the rounding of a sum."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
-        with closing(make_task(settings.env, **_env_kwargs(settings))) as env:
-            yield Learner(settings, env)
+        yield
     finally:
         torch.set_num_threads(threads)
 
@@ -52,7 +51,7 @@ def make_learner(settings: RunSettings) -> Iterator[Learner]:
 class Learner:
     """Trains in stretches, between which its state can be saved and restored exactly."""
 
-    def __init__(self, settings: RunSettings, env: gym.Env[Any, Any]) -> None:
+    def __init__(self, settings: RunSettings, env: gym.Env[Any, Any], precision: str) -> None:
         self.settings = settings
         self.episodes = ReplayableEpisodes(env, settings.seed)
         try:
@@ -61,7 +60,7 @@ class Learner:
                 self.episodes,
                 seed=settings.seed,
                 stock=settings.stock,
-                precision=settings.precision,
+                precision=precision,
                 **_agent_kwargs(settings, env),
             )
         except (AssertionError, AttributeError, RuntimeError, MemoryError) as error:
@@ -71,6 +70,7 @@ class Learner:
             ) from error
         # SB3's default logger leaves a temporary folder behind for each call of `learn`.
         self.agent.set_logger(Logger(None, []))
+        self._check_numbers()
         self._reset()
 
     def learn_until(self, step: int) -> None:
@@ -83,6 +83,12 @@ class Learner:
         values = vars(self.agent)
         net_arch = {"net_arch": self.agent.policy.net_arch}
         return {name: values[name] for name in _HYPERPARAMETERS if name in values} | net_arch
+
+    def model_zip(self) -> bytes:
+        """Returns the saved model. Written straight to a full disk, it would hide that cause."""
+        file = io.BytesIO()
+        self.agent.save(file)
+        return file.getvalue()
 
     def state_dict(self) -> Arrays:
         """Returns all that training depends on, apart from the replay buffer."""
@@ -122,6 +128,14 @@ class Learner:
         agent.action_space.np_random.bit_generator.state = state["warm_up_random"]
         set_random_state(state["random"])
 
+    def _check_numbers(self) -> None:
+        """SB3 would fail on these only after the warm-up, or learn nonsense."""
+        checks.integer("batch_size", self.agent.batch_size)
+        checks.integer("gradient_steps", self.agent.gradient_steps, minimum=-1)
+        checks.number("learning_starts", self.agent.learning_starts, minimum=0)
+        for name in ("gamma", "tau"):
+            checks.number(name, getattr(self.agent, name), minimum=0, maximum=1)
+
     def _reset(self) -> None:
         assert self.agent.env is not None
         self.agent._last_obs = self.agent.env.reset()  # type: ignore[assignment]
@@ -132,19 +146,15 @@ class Learner:
         return np.concatenate([np.ravel(part) for part in parts])
 
 
-def _env_kwargs(settings: RunSettings) -> dict[str, Any]:
-    kwargs = deepcopy(settings.env_kwargs)
-    if adversary_temperature(settings.env) is not None:
-        kwargs.setdefault("temperature", settings.temperature)
-    return kwargs
-
-
 def _agent_kwargs(settings: RunSettings, env: gym.Env[Any, Any]) -> dict[str, Any]:
     """Returns `sb3_kwargs` in the forms that SB3 needs and plain data lacks."""
     kwargs = deepcopy(settings.sb3_kwargs)
     pays_own_bonus = settings.agent in ("sac", "fictitious-play")
     if pays_own_bonus and not env.has_wrapper_attr("adversary"):
         kwargs.setdefault("ent_coef", settings.temperature)
+    for name in ("buffer_size", "learning_starts"):
+        if isinstance(kwargs.get(name), float) and kwargs[name].is_integer():  # such as 1e6
+            kwargs[name] = int(kwargs[name])
     if isinstance(kwargs.get("train_freq"), list):
         kwargs["train_freq"] = tuple(kwargs["train_freq"])
     policy_kwargs = kwargs.get("policy_kwargs")

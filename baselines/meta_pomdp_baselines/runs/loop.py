@@ -4,14 +4,11 @@ from __future__ import annotations
 
 import json
 import logging
-import platform
 import time
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from tqdm import tqdm
 
 from meta_pomdp_baselines.runs.atomic import replacing
@@ -28,7 +25,6 @@ from meta_pomdp_baselines.signals import deferred_signals
 CHECKPOINT_SECONDS = 30.0
 LATEST_CHECKPOINT_SECONDS = 50.0
 _STRETCH = 25  # steps between two looks at the clock and the signals
-_LIBRARIES = ("meta-pomdp-gym", "stable-baselines3", "torch", "gymnasium", "mujoco", "numpy")
 
 
 class Loop:
@@ -36,25 +32,13 @@ class Loop:
 
     def __init__(self, learner: Learner, path: Path, steps: int) -> None:
         self._learner, self._path, self._steps = learner, path, steps
-        self._step = 0
+        self.step = 0
         self._rows: list[dict[str, float]] = []
         assert learner.agent.replay_buffer is not None
         self._checkpoint = Checkpoint(path / "checkpoint", learner.agent.replay_buffer)
         self._checkpoint.load(self._restore)
-        check_not_past(path, self._step, steps)
+        check_not_past(path, self.step, steps)
         self._saved_at = time.monotonic()
-
-    def describe_start(self) -> dict[str, Any]:
-        """Returns where this process takes up the run, and with what."""
-        agent = self._learner.agent
-        return {
-            "step": self._step,
-            "precision": vars(agent)["precision"],
-            "device": str(agent.device),
-            "cpu": f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}",
-            "versions": {"python": platform.python_version()}
-            | {name: version(name) for name in _LIBRARIES},
-        }
 
     def run(self, progress: bool) -> None:
         """Trains to the end and writes the model, unless a signal comes first."""
@@ -63,48 +47,48 @@ class Loop:
             with tqdm(
                 desc=f"{settings.agent} on {settings.env}",
                 total=self._steps,
-                initial=self._step,
+                initial=self.step,
                 unit="step",
                 disable=None if progress else True,
             ) as bar:
-                while self._step < self._steps and not signals:
-                    if self._step == len(self._rows) * settings.eval_every:
+                while self.step < self._steps and not signals:
+                    if self.step == len(self._rows) * settings.eval_every:
                         self._rows.append(self._score(bar))
                     else:
                         self._advance()
-                        bar.update(self._step - bar.n)
+                        bar.update(self.step - bar.n)
                 self.save_checkpoint()
                 if not signals:
                     # No checkpoint holds the last row, which a longer run may not have.
                     self._score(bar)
                     with replacing(self._path / MODEL_NAME) as file:
-                        self._learner.agent.save(file)
+                        file.write(self._learner.model_zip())
                     return
             logging.getLogger(__name__).warning(
                 "Saved step %d of %d in %s. The same command resumes it.",
-                self._step,
+                self.step,
                 self._steps,
                 self._path,
             )
 
     def save_checkpoint(self) -> None:
         """Commits the run as it stands."""
-        progress = json.dumps({"step": self._step, "curve": self._rows}).encode()
+        progress = json.dumps({"step": self.step, "curve": self._rows}).encode()
         state = self._learner.state_dict() | {"progress": np.frombuffer(progress, np.uint8)}
         self._checkpoint.save(state, self._learner.agent.num_timesteps)
         self._saved_at = time.monotonic()
 
     def _restore(self, state: Arrays) -> None:
         progress = json.loads(state["progress"].tobytes())
-        self._step, self._rows = int(progress["step"]), progress["curve"]
+        self.step, self._rows = int(progress["step"]), progress["curve"]
         self._learner.load_state_dict(state)
 
     def _advance(self) -> None:
         waited = time.monotonic() - self._saved_at
         is_due = waited >= CHECKPOINT_SECONDS
         next_row = len(self._rows) * self._learner.settings.eval_every
-        self._step = min(self._step + (1 if is_due else _STRETCH), next_row, self._steps)
-        self._learner.learn_until(self._step)
+        self.step = min(self.step + (1 if is_due else _STRETCH), next_row, self._steps)
+        self._learner.learn_until(self.step)
         if is_due and (
             self._learner.episodes.between_episodes or waited >= LATEST_CHECKPOINT_SECONDS
         ):
@@ -112,7 +96,7 @@ class Loop:
 
     def _score(self, bar: tqdm[Any]) -> dict[str, float]:
         """Returns the curve's row for this step, having written it after the earlier ones."""
-        row = {"step": self._step, **score_run(self._learner.agent, self._learner.settings)}
+        row = {"step": self.step, **score_run(self._learner.agent, self._learner.settings)}
         write_curve(self._path / CURVE_NAME, [*self._rows, row])
         bar.set_postfix(
             {name: row[name] for name in ("return", "worst_case", "regret") if name in row}

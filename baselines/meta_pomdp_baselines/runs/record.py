@@ -67,6 +67,8 @@ class Record:
             raise TypeError("hyperparameters must be an object")
         if not isinstance(entries["starts"], list):
             raise TypeError("starts must be a list")
+        for start in entries["starts"]:
+            _entries("each of starts", start, ["step"])
         return cls(**entries)
 
 

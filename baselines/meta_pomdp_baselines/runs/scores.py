@@ -23,7 +23,7 @@ def score_run(agent: Any, settings: RunSettings) -> dict[str, float]:
     if meta_pomdp != settings.env.rpartition(":")[2]:
         score = partial(
             return_scores,
-            partial(make_task, settings.env, **settings.env_kwargs),
+            settings.make_env,
             episodes=settings.eval_episodes,
             temperature=settings.temperature,
             seed=settings.seed,

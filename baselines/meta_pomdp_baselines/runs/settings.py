@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import asdict, dataclass, field
+from inspect import signature
 from numbers import Real
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.envs.registration import load_env_creator
 
-import meta_pomdp_gym  # noqa: F401  (registers the MetaPOMDP ids)
 from meta_pomdp_baselines.agents import AGENT_NAMES, PRECISIONS
 from meta_pomdp_baselines.agents.defaults import default_settings
+from meta_pomdp_baselines.tasks import make_task
 from meta_pomdp_wrappers import checks
 
 _MAX_SEED = 2**32 - 1  # the most that SB3 can pass to `numpy.random.seed`
@@ -76,6 +79,7 @@ class RunSettings:
     ) -> None:
         if not isinstance(env, str) or not env:
             raise TypeError(f"env must be a Gymnasium id, got {env!r}")
+        _require_version(env.rpartition(":")[2])
         if checks.integer("seed", seed, minimum=0) > _MAX_SEED:
             raise ValueError(f"seed must be at most {_MAX_SEED}, got {seed}")
         if not isinstance(stock, bool):
@@ -99,17 +103,24 @@ class RunSettings:
             eval_episodes=checks.integer("eval_episodes", eval_episodes),
         )
 
+    def make_env(self) -> gym.Env[Any, Any]:
+        """Makes the task. For settings from a folder, ask `RunFolder.env_id` first."""
+        kwargs = deepcopy(self.env_kwargs)
+        if _adversary_temperature(self.env) is not None:
+            kwargs.setdefault("temperature", self.temperature)
+        return make_task(self.env, **kwargs)
+
     def flat(self) -> dict[str, Any]:
         """Returns the settings under dotted names, such as `sb3_kwargs.gamma`."""
-        return flatten(asdict(self))
+        return _flatten(asdict(self))
 
 
-def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+def _flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Returns the leaves of nested dictionaries under dotted names."""
     flat = {}
     for key, value in nested.items():
         flat |= (
-            flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+            _flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
         )
     return flat
 
@@ -118,6 +129,14 @@ def _one_of(name: str, value: str, choices: tuple[str, ...]) -> str:
     if value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(choices)}, got {value!r}")
     return value
+
+
+def _require_version(env: str) -> None:
+    """Refuses an id that `gym.make` would complete, perhaps to another task on resuming."""
+    if env not in gym.registry:
+        versions = [name for name in gym.registry if name.rpartition("-v")[0] == env]
+        if versions:
+            raise ValueError(f"env must include its version, as in {versions[-1]!r}, got {env!r}")
 
 
 def _plain_data(name: str, value: Mapping[str, Any] | None) -> dict[str, Any]:
@@ -138,19 +157,19 @@ def _plain_data(name: str, value: Mapping[str, Any] | None) -> dict[str, Any]:
     return json.loads(json.dumps(dict(value or {}), default=as_list), parse_constant=as_infinity)
 
 
-def adversary_temperature(env: str) -> float | None:
-    """Returns the temperature that a `Robust` id is registered with, or None for another id."""
-    # Unlike `gym.spec`, a look-up imports nothing, whatever the id says.
-    spec = gym.registry.get(env.removeprefix("meta_pomdp_gym:"))
+def _adversary_temperature(env: str) -> float | None:
+    """Returns the default temperature of a `Robust` id, or None for another id."""
+    # Unlike `gym.spec`, a look-up imports no module that the id names.
+    spec = gym.registry.get(env.rpartition(":")[2])
     if spec is None or not spec.id.startswith("MetaPOMDP/Robust"):
         return None
-    return spec.kwargs["temperature"]
+    return signature(load_env_creator(str(spec.entry_point))).parameters["temperature"].default
 
 
 def _default_temperature(
     env: str, env_kwargs: Mapping[str, Any], sb3_kwargs: Mapping[str, Any]
 ) -> Any:
-    if (registered := adversary_temperature(env)) is not None:
+    if (registered := _adversary_temperature(env)) is not None:
         return env_kwargs.get("temperature", registered)
     ent_coef = sb3_kwargs.get("ent_coef")
     if isinstance(ent_coef, Real) and ent_coef:

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from contextlib import closing
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
 
 from meta_pomdp_baselines.extras import require
-from meta_pomdp_baselines.runs.claim import check_unchanged, existing_run, locked
-from meta_pomdp_baselines.runs.folder import MODEL_NAME, RunFolder
+from meta_pomdp_baselines.runs.claim import differences, existing_record, locked
+from meta_pomdp_baselines.runs.folder import RunFolder
 from meta_pomdp_baselines.runs.record import RECORD_NAME, Record
 from meta_pomdp_baselines.runs.settings import RunSettings
 from meta_pomdp_wrappers import checks
@@ -52,28 +56,51 @@ def train(
     steps = checks.integer("steps", steps)
     wait = checks.number("wait", wait, minimum=0)
     path = Path(out).absolute()
-    if is_done(settings, path, steps):
-        return RunFolder(out)
-    require("baselines")
-    from meta_pomdp_baselines.runs.learner import make_learner
-    from meta_pomdp_baselines.runs.loop import Loop
-
-    # The agent comes first, so that settings that it refuses leave no folder behind.
-    with make_learner(settings) as learner, locked(path, wait):
-        if is_done(settings, path, steps):  # by the process that we waited for
-            return RunFolder(out)
-        run = existing_run(path, settings, steps)
-        record = run.record if run else Record(settings, learner.hyperparameters(), steps, None, [])
-        check_unchanged(path, "other defaults", record.hyperparameters, learner.hyperparameters())
-        loop = Loop(learner, path, steps)
-        record = replace(record, steps=steps, starts=[*record.starts, loop.describe_start()])
-        record.write(path / RECORD_NAME)
-        loop.run(progress)
-        replace(record, model_steps=steps).write(path / RECORD_NAME)
+    if not is_done(settings, path, steps):
+        require("baselines")
+        with closing(settings.make_env()) as env:
+            _train(settings, env, path, steps, progress, wait)
     return RunFolder(out)
 
 
 def is_done(settings: RunSettings, path: Path, steps: int) -> bool:
     """Tells whether `path` holds this very run, finished. Refuses a folder as `train` does."""
-    run = existing_run(path, settings, steps)
-    return run is not None and run.finished and run.steps == steps and (path / MODEL_NAME).exists()
+    record = existing_record(path, settings, steps)
+    return record is not None and record.steps == record.model_steps == steps
+
+
+def _train(
+    settings: RunSettings,
+    env: gym.Env[Any, Any],
+    path: Path,
+    steps: int,
+    progress: bool,
+    wait: float,
+) -> None:
+    from meta_pomdp_baselines.runs.learner import Learner, one_thread
+    from meta_pomdp_baselines.runs.loop import Loop
+    from meta_pomdp_baselines.runs.machine import describe_start, precision_here
+
+    record = existing_record(path, settings, steps)
+    precision = precision_here(settings.precision, record.starts if record else [])
+    # The agent comes first, so that settings that it refuses leave no folder behind.
+    with one_thread():
+        learner = Learner(settings, env, precision)
+    with one_thread(), locked(path, wait):
+        if is_done(settings, path, steps):  # by the process that held the lock
+            return
+        in_force = learner.hyperparameters()
+        record = existing_record(path, settings, steps) or Record(
+            settings, in_force, steps, None, []
+        )
+        if changes := differences(record.hyperparameters, in_force):
+            raise ValueError(
+                f"the defaults have changed since the run in {path} began ({changes}); resume "
+                f"it with the versions that its {RECORD_NAME} names, or use another folder"
+            )
+        loop = Loop(learner, path, steps)
+        starts = [*record.starts, describe_start(learner.agent, loop.step)]
+        record = replace(record, steps=steps, starts=starts)
+        record.write(path / RECORD_NAME)
+        loop.run(progress)
+        replace(record, model_steps=steps).write(path / RECORD_NAME)

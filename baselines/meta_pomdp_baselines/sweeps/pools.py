@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+import platform
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -64,10 +65,10 @@ def cluster_pool(out: Path, scheduler: str) -> Iterator[Pool]:
 
 
 def _run_on_worker(job: Job, marker: Path, stop: Flag) -> Outcome:
-    from distributed import Reschedule, get_worker
+    from distributed import Reschedule
 
     if not marker.exists():
-        reason = f"worker {get_worker().address} does not share the folder {marker.parent}"
+        reason = f"the worker on {platform.node()} does not share the folder {marker.parent}"
         return Outcome(job, "failed", reason)
     outcome = run_job(job, marker.parent, stop)
     if outcome.status == "stopped" and not stop.is_set():

@@ -2,8 +2,9 @@
 
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future
+from contextlib import closing
 from os import PathLike
 from pathlib import Path
 from queue import Empty, SimpleQueue
@@ -25,6 +26,7 @@ def sweep(
     workers: int | None = None,
     scheduler: str | None = None,
     progress: bool = False,
+    on_outcome: Callable[[Outcome], object] | None = None,
 ) -> list[Outcome]:
     """Trains each job in the folder `out / job.name`, and returns the outcomes in order.
 
@@ -37,6 +39,7 @@ def sweep(
         workers: Runs at a time on this machine; by default one a core.
         scheduler: The address of a Dask scheduler whose workers see `out` at the same path.
         progress: Show a progress bar, and a line as each run ends.
+        on_outcome: Called in this thread as each job ends, skipped ones included.
     """
     jobs, out = list(jobs), Path(out).absolute()
     if workers is not None:
@@ -47,18 +50,23 @@ def sweep(
         if times > 1:
             raise ValueError(f"{times} jobs would share the folder {name}; sweep them apart")
     outcomes = {}
-    with tqdm(total=len(jobs), unit="run", disable=None if progress else True) as bar:
-        for outcome in _outcomes(jobs, out, workers, scheduler):
+    with (
+        tqdm(total=len(jobs), unit="run", disable=None if progress else True) as bar,
+        closing(_outcomes(jobs, out, workers, scheduler)) as ended,
+    ):
+        for outcome in ended:
             outcomes[outcome.job.name] = outcome
             bar.update()
             if progress and outcome.status in ("trained", "failed"):
                 bar.write(str(outcome), file=sys.stderr)
+            if on_outcome:
+                on_outcome(outcome)
     return [outcomes[job.name] for job in jobs]
 
 
 def _outcomes(
     jobs: list[Job], out: Path, workers: int | None, scheduler: str | None
-) -> Iterator[Outcome]:
+) -> Generator[Outcome, None, None]:
     to_train = []
     for job in jobs:
         try:

@@ -1,0 +1,270 @@
+"""What a run leaves in its folder, and which folders it refuses."""
+
+import json
+import re
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from stable_baselines3 import SAC
+
+from meta_pomdp_baselines.agents import defaults
+from meta_pomdp_baselines.runs import RunFolder, RunSettings, train
+from meta_pomdp_baselines.runs.claim import locked
+from meta_pomdp_baselines.runs.learner import Learner
+from meta_pomdp_wrappers import SB3Policy, evaluate, evaluate_regret
+from tests.baselines.runs.toy_runs import DRIFT, contents, result, tiny
+
+
+@pytest.fixture(scope="module")
+def template(tmp_path_factory):
+    return train(tiny(), tmp_path_factory.mktemp("run"), steps=60).path
+
+
+@pytest.fixture
+def out(template, tmp_path):
+    """A finished run of 60 steps."""
+    return shutil.copytree(template, tmp_path / "run")
+
+
+def test_the_curve_ends_with_the_scores_of_the_saved_model(out):
+    run = RunFolder(out)
+    model, curve = SAC.load(run.model_path), run.curve()
+    report = evaluate(DRIFT, model, episodes=2, temperature=0.2, seed=0)
+    greedy = evaluate(DRIFT, SB3Policy(model, deterministic=True), episodes=2, seed=0)
+    assert (run.finished, run.settings, model.num_timesteps) == (True, tiny(), 60)
+    assert {name: column[-1] for name, column in curve.items()} == {
+        "step": 60,
+        "return": report.returns.mean(),
+        "entropy": report.entropies.mean(),
+        "length": report.lengths.mean(),
+        "worst_case": report.worst_case.mean(),
+        **{f"against_width_{w}": report.min_width_score(w).mean() for w in (0.05, 0.1, 0.2)},
+        "deterministic_return": greedy.returns.mean(),
+    }
+    assert curve["step"].tolist() == [0, 50, 60]
+    assert run.record.starts[0]["versions"]["torch"] == torch.__version__
+
+
+def test_a_maxent_task_is_scored_on_its_meta_pomdp_too(tmp_path):
+    run = train(tiny(env="MetaPOMDP/ContinuousBanditMaxEnt-v0"), tmp_path, steps=35)
+    report = evaluate_regret(
+        "MetaPOMDP/ContinuousBandit-v0", SAC.load(run.model_path), episodes=20, seed=0
+    )
+    assert run.curve()["regret"][-1] == report.attempts.mean()
+    assert "worst_case" in run.curve()
+    assert run.record.hyperparameters["gamma"] == run.record.hyperparameters["ent_coef"] == 1
+
+
+def test_a_finished_run_is_left_as_it_is(out):
+    before = contents(out)
+    assert train(tiny(), out, steps=60).finished
+    assert contents(out) == before
+
+
+@pytest.mark.parametrize("lost", [["model.zip"], ["model.zip", "checkpoint"]])
+def test_a_deleted_model_is_made_again(out, template, lost):
+    for name in lost:
+        (out / name).rename(out.parent / name)
+    train(tiny(), out, steps=60)
+    assert result(out) == result(template)
+
+
+@pytest.mark.parametrize(
+    ("settings", "steps", "reason"),
+    [
+        (tiny(seed=1), 60, "seed is 0 there and 1 here"),
+        (tiny("td3"), 90, "agent is 'sac' there and 'td3' here"),
+        (tiny(stock=True), 90, "stock is False there and True here"),
+        (tiny(sb3_kwargs={"gamma": 0.9}), 90, "sb3_kwargs.gamma is not set there and 0.9 here"),
+        (tiny(env_kwargs={"gate": None}), 90, "env_kwargs.gate is not set there and None here"),
+        (tiny(), 59, "already trained for 60 steps, more than the 59 asked for"),
+    ],
+)
+def test_another_run_is_refused_with_the_reason(out, settings, steps, reason):
+    before = contents(out)
+    with pytest.raises(ValueError, match=re.escape(reason)):
+        train(settings, out, steps=steps)
+    assert contents(out) == before
+
+
+def test_a_default_that_has_changed_is_refused(out, monkeypatch):
+    monkeypatch.setitem(defaults.COMMON, "tau", 0.5)
+    with pytest.raises(ValueError, match=r"defaults have changed.*tau is 0\.005 there and 0\.5"):
+        train(tiny(), out, steps=90)
+
+
+def test_a_folder_in_use_is_refused_or_waited_for(out):
+    before = contents(out)
+    with ThreadPoolExecutor(1) as threads:
+        with locked(out, 0):
+            with pytest.raises(BlockingIOError, match="another process is training"):
+                threads.submit(train, tiny(), out, steps=90).result()
+            assert contents(out) == before
+            waiting = threads.submit(train, tiny(), out, steps=61, wait=60)
+        assert waiting.result().steps == 61
+
+
+def test_a_foreign_folder_or_file_is_refused_untouched(tmp_path):
+    (tmp_path / "model.zip").write_text("mine")
+    with pytest.raises(FileExistsError, match=r"holds 'model\.zip' but no run\.json"):
+        train(tiny(), tmp_path, steps=10)
+    with pytest.raises(FileExistsError, match="is a file"):
+        train(tiny(), tmp_path / "model.zip", steps=10)
+    assert contents(tmp_path) == {tmp_path / "model.zip": b"mine"}
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        (tiny(env="Nope-v0"), "cannot make env 'Nope-v0'"),
+        (tiny(env="CartPole-v1"), "continuous actions"),
+        (tiny(env_kwargs={"nope": 1}), "nope"),
+        (tiny(sb3_kwargs={"nope": 1}), "nope"),
+        (tiny(sb3_kwargs={"learning_rate": "fast"}), "learning_rate"),
+        (tiny(sb3_kwargs={"batch_size": 0.5}), "batch_size"),
+        (tiny(sb3_kwargs={"gamma": "high"}), "gamma"),
+        (tiny(sb3_kwargs={"policy_kwargs": {"activation_fn": "tanh"}}), "such as Tanh"),
+    ],
+)
+def test_bad_settings_leave_no_folder(settings, message, tmp_path):
+    with pytest.raises((ValueError, TypeError), match=message):
+        train(settings, tmp_path / "run", steps=10)
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"agent": "ppo"}, "agent must be one of"),
+        ({"env": "MetaPOMDP/PointMassMaxEnt"}, "version, as in 'MetaPOMDP/PointMassMaxEnt-v0'"),
+        ({"seed": -1}, "seed must be at least 0"),
+        ({"seed": 2**32}, "seed must be at most"),
+        ({"temperature": float("nan")}, "temperature must be finite"),
+        ({"stock": "no"}, "stock must be true or false"),
+        ({"eval_every": 0}, "eval_every must be at least 1"),
+        ({"env_kwargs": {"x": float("nan")}}, "env_kwargs must not hold NaN"),
+        ({"env_kwargs": [1]}, "env_kwargs must be a table"),
+        ({"sb3_kwargs": {"learning_rate": abs}}, "sb3_kwargs must hold only"),
+        ({"sb3_kwargs": {"seed": 1}}, "cannot hold seed"),
+        ({"sb3_kwargs": {"optimize_memory_usage": True}}, "cannot hold optimize_memory_usage"),
+    ],
+)
+def test_settings_name_what_is_wrong(options, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        RunSettings(**{"agent": "sac", "env": "Ant-v5"} | options)
+
+
+def test_settings_become_plain_data():
+    kwargs = {"belief": np.array([0.5, 0.5]), "range": (0, np.inf)}
+    settings = RunSettings("sac", "Ant-v5", np.int64(1), env_kwargs=kwargs)
+    assert settings.env_kwargs == {"belief": [0.5, 0.5], "range": [0, np.inf]}
+    assert replace(settings, seed=2).seed == 2
+
+
+@pytest.mark.parametrize(
+    ("settings", "scored_at", "ent_coef"),
+    [
+        (tiny(), 0.2, 0.2),
+        (tiny(temperature=0.5), 0.5, 0.5),
+        (tiny("svg", temperature=0.5), 0.5, 0),
+        (tiny(sb3_kwargs={"ent_coef": 0.1}), 0.1, 0.1),
+        (tiny(sb3_kwargs={"ent_coef": "auto"}), 0.2, "auto"),
+        (tiny(sb3_kwargs={"ent_coef": 0.1}, temperature=0.5), 0.5, 0.1),
+    ],
+)
+def test_the_temperature_of_training_and_of_scoring(settings, scored_at, ent_coef):
+    learner = Learner(settings, settings.make_env(), "auto")
+    assert (settings.temperature, learner.agent.ent_coef) == (scored_at, ent_coef)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"temperature": 0.7}, {"env_kwargs": {"temperature": 0.7}}]
+)
+@pytest.mark.filterwarnings("ignore:sac leaves out")
+def test_on_a_robust_task_the_temperature_is_the_adversarys(options):
+    env = "MetaPOMDP/RobustHopper-v0"
+    settings = tiny(env=env, **options)
+    expected = 0.7 if options else gym.make(env).get_wrapper_attr("temperature")
+    learner = Learner(settings, settings.make_env(), "auto")
+    assert learner.episodes.get_wrapper_attr("temperature") == settings.temperature == expected
+    assert learner.agent.ent_coef == 0
+
+
+def edit_record(out, **changes):
+    path = out / "run.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"format": 2, "settings": None}, "has format 2.*upgrade"),
+        ({"format": "1"}, "damaged: format must be an integer"),
+        ({"settings": {"agent": "sac"}}, "damaged: settings lacks env, seed"),
+        ({"steps": 0}, "damaged: steps must be at least 1"),
+        ({"starts": [3]}, "damaged: each of starts"),
+    ],
+)
+def test_a_bad_record_is_refused_with_the_cause(out, changes, message):
+    edit_record(out, **changes)
+    with pytest.raises(ValueError, match=message):
+        RunFolder(out)
+    with pytest.raises(ValueError, match=message):
+        train(tiny(), out, steps=90)
+
+
+@pytest.mark.parametrize("text", ["", '{"format": 1, "sett', "[]", "{}", "[" * 10**5])
+def test_a_record_that_is_not_ours_is_called_damaged(out, text):
+    (out / "run.json").write_text(text)
+    with pytest.raises(ValueError, match=r"run\.json is damaged"):
+        RunFolder(out)
+
+
+def test_what_is_missing_is_named(out):
+    with pytest.raises(FileNotFoundError, match="no such folder"):
+        RunFolder(out / "nope")
+    with pytest.raises(FileNotFoundError, match=r"it has no run\.json"):
+        RunFolder(out / "checkpoint")
+    edit_record(out, model_steps=None)
+    with pytest.raises(FileNotFoundError, match="has not finished"):
+        _ = RunFolder(out).model_path
+
+
+def test_an_id_that_imports_a_module_must_come_from_the_user(out):
+    run = RunFolder(out)
+    assert run.env_id(DRIFT) == DRIFT
+    with pytest.raises(ValueError, match="would import a module"):
+        run.env_id()
+    settings = json.loads((out / "run.json").read_text())["settings"]
+    edit_record(out, settings=settings | {"env": "no_such_module:Ant-v5", "temperature": None})
+    assert RunFolder(out).settings.env == "no_such_module:Ant-v5"
+
+
+def test_files_saved_on_windows_read_the_same(out, template):
+    for name in ("run.json", "curve.csv"):
+        text = (out / name).read_text() + "\n"
+        (out / name).write_text(text, encoding="utf-8-sig", newline="\r\n")
+    assert RunFolder(out).record == RunFolder(template).record
+    np.testing.assert_equal(RunFolder(out).curve(), RunFolder(template).curve())
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "a header and at least one row"),
+        ("step;return\n0;1,5\n", "separated by commas"),
+        ("step,return\n0,1\n10", "line 3: expected 2 cells, got 1"),
+        ("step,return\n0,#NAME?\n", "line 2: return must be a number"),
+        ("step,return\n0,1\n0,2\n", "one row a step"),
+        ("step,return\nnan,1\n", "one row a step"),
+    ],
+)
+def test_a_bad_curve_is_refused_with_the_cause(out, text, message):
+    (out / "curve.csv").write_text(text)
+    with pytest.raises(ValueError, match=message):
+        RunFolder(out).curve()

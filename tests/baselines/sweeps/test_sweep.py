@@ -1,0 +1,169 @@
+"""Sweeps with real processes, on this machine and on a Dask cluster over loopback."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+
+import psutil
+import pytest
+from distributed import Reschedule
+
+from meta_pomdp_baselines.runs import RunFolder, train
+from meta_pomdp_baselines.sweeps import Job, Outcome, pools, sweep
+from tests.baselines.runs.toy_runs import DRIFT, STEPS, contents, result, tiny, wait_for
+
+LONG = 1000  # The gate holds a run back for 20 ms a step, so a test has time to act.
+LOOPBACK_ONLY = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
+
+
+@pytest.fixture
+def gate(tmp_path):
+    (tmp_path / "gate").touch()
+    return tmp_path / "gate"
+
+
+def gated(gate, seed):
+    kwargs = {"learning_starts": LONG - 50}
+    return Job(
+        tiny(seed=seed, env_kwargs={"gate": str(gate)}, sb3_kwargs=kwargs, eval_every=500), LONG
+    )
+
+
+def parents_at(gate):
+    """Returns the ids of the processes whose runs are waiting at the gate."""
+    return [int(path.name.split("-")[2]) for path in gate.parent.glob("reached-*")]
+
+
+def assert_unbroken(job, out):
+    unbroken = train(job.settings, out.parent / f"unbroken-{job.name}", steps=job.steps)
+    assert result(out / job.name) == result(unbroken.path)
+
+
+@contextmanager
+def python(*args, **options):
+    env = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    with subprocess.Popen([sys.executable, *map(str, args)], env=env, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def test_a_sweep_skips_resumes_and_goes_on_past_failures(tmp_path):
+    jobs = [
+        Job(tiny(seed=0, env_kwargs={"crash": True}), STEPS),
+        Job(tiny(env="Nope-v0"), STEPS),
+        *(Job(tiny(seed=seed), STEPS) for seed in (1, 2, 3)),
+    ]
+    out = tmp_path / "sweep"
+    train(tiny(seed=1), out / jobs[2].name, steps=STEPS)
+    train(tiny(seed=2, stock=True), out / jobs[3].name, steps=10)
+    train(tiny(seed=3), out / jobs[4].name, steps=70)
+    untouched = contents(out / jobs[2].name) | contents(out / jobs[3].name)
+
+    seen = []
+    outcomes = sweep(jobs, out, on_outcome=seen.append)
+
+    assert [o.status for o in outcomes] == ["failed", "failed", "skipped", "failed", "trained"]
+    assert sorted(map(str, seen)) == sorted(map(str, outcomes))
+    assert "died of signal 9" in outcomes[0].reason
+    assert "cannot make env 'Nope-v0'" in outcomes[1].reason
+    assert "Traceback" in (out / "logs" / f"{jobs[1].name}.log").read_text()
+    assert "stock is True there and False here" in outcomes[3].reason
+    assert untouched.items() <= contents(out).items()
+    assert RunFolder(out / jobs[4].name).record.starts[-1]["step"] == 70
+    assert_unbroken(jobs[4], out)
+
+
+def test_sigterm_checkpoints_the_runs_under_way_and_starts_no_more(tmp_path, gate):
+    out, job = tmp_path / "sweep", gated(gate, 0)
+    flags = [f"--sb3-kwarg={name}={value}" for name, value in job.settings.sb3_kwargs.items()]
+    flags += ["--env-kwarg", f"gate={gate}", "--eval-every=500", "--eval-episodes=2"]
+    grid = ["--agents=sac", f"--envs={DRIFT}", "--seeds=0-1", f"--steps={LONG}", "--workers=1"]
+    with python("-m", "meta_pomdp_baselines", "sweep", *grid, *flags, "--out", out) as command:
+        wait_for(lambda: parents_at(gate))
+        with pytest.raises(BlockingIOError, match="another process is training"):
+            train(job.settings, out / job.name, steps=LONG)
+        command.terminate()
+        assert command.wait() == -signal.SIGTERM
+    assert {path.name for path in out.iterdir()} == {job.name, "logs"}
+    gate.unlink()
+    assert 60 < train(job.settings, out / job.name, steps=LONG).record.starts[-1]["step"] < LONG
+    assert_unbroken(job, out)
+
+
+def test_a_cluster_that_loses_a_worker_loses_nothing(tmp_path, gate):
+    out, file = tmp_path / "sweep", tmp_path / "scheduler.json"
+    jobs = [gated(gate, seed) for seed in (0, 1)]
+    shared = (*LOOPBACK_ONLY, "--scheduler-file", file)
+    worker = ("worker", *shared, "--no-nanny", "--nthreads=1", "--local-directory", tmp_path)
+    with ThreadPoolExecutor(1) as thread, ExitStack() as processes:
+        scheduler, *workers = (
+            processes.enter_context(python("-m", "dask", *args))
+            for args in (("scheduler", *shared, "--port=0"), worker, worker)
+        )
+        wait_for(lambda: file.exists() and file.read_text().endswith("}"))
+        outcomes = thread.submit(
+            sweep, jobs, out, scheduler=json.loads(file.read_text())["address"]
+        )
+        wait_for(lambda: set(parents_at(gate)) == {worker.pid for worker in workers})
+        for process in (scheduler, *workers):
+            sockets = psutil.Process(process.pid).net_connections()
+            assert {socket.laddr.ip for socket in sockets} == {"127.0.0.1"}
+
+        workers[0].kill()
+        wait_for(lambda: list(out.glob("*/checkpoint/state.npz")))
+        gate.unlink()
+        assert [outcome.status for outcome in outcomes.result(120)] == ["trained", "trained"]
+
+    starts = sorted([s["step"] for s in RunFolder(out / job.name).record.starts] for job in jobs)
+    assert starts[0] == [0]
+    assert 60 < starts[1][1] < LONG
+    for job in jobs:
+        assert_unbroken(job, out)
+
+
+def test_a_worker_that_does_not_share_the_folder_trains_nothing(tmp_path):
+    outcome = pools._run_on_worker(Job(tiny(), 1), tmp_path / "marker", threading.Event())
+    assert outcome.status == "failed"
+    assert f"does not share the folder {tmp_path}" in outcome.reason
+    assert not contents(tmp_path)
+
+
+def test_a_run_that_a_batch_system_stops_goes_back_to_the_scheduler(gate, monkeypatch):
+    monkeypatch.setattr(pools, "run_job", lambda job, out, stop: Outcome(job, "stopped"))
+    with pytest.raises(Reschedule):
+        pools._run_on_worker(Job(tiny(), 1), gate, threading.Event())
+
+
+def test_by_default_there_is_a_process_for_each_usable_core(tmp_path, monkeypatch):
+    together = threading.Barrier(3, timeout=60)
+
+    def run_job(job, out, stop):
+        together.wait()
+        return Outcome(job, "trained", threading.current_thread().name)
+
+    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: {0, 5, 7}, raising=False)
+    monkeypatch.setattr(pools, "run_job", run_job)
+    outcomes = sweep([Job(tiny(seed=seed), 1) for seed in range(9)], tmp_path)
+    assert all(outcome.finished for outcome in outcomes)
+    assert len({outcome.reason for outcome in outcomes}) == 3
+
+
+@pytest.mark.parametrize(
+    ("copies", "options", "message"),
+    [
+        (2, {}, "2 jobs would share the folder"),
+        (1, {"workers": 0}, "workers must be at least 1"),
+        (1, {"workers": 2, "scheduler": "tcp://127.0.0.1:0"}, "workers is for this machine"),
+    ],
+)
+def test_bad_arguments_start_nothing(copies, options, message, tmp_path):
+    with pytest.raises(ValueError, match=message):
+        sweep([Job(tiny(), 1)] * copies, tmp_path / "sweep", **options)
+    assert not (tmp_path / "sweep").exists()
