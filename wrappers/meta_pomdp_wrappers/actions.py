@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from operator import le
 from typing import Any
 
 import numpy as np
@@ -54,8 +55,15 @@ class _ArrayActions(Actions):
         self.shape = space.shape or ()
         self._lowest = lowest
         self._highest = highest
+        self._lists = lowest.tolist(), highest.tolist()
 
     def check(self, action: Any) -> None:
+        # For the few numbers of one action, Python compares faster than NumPy.
+        array = np.asarray(action)
+        if array.shape == self.shape and array.dtype.kind in self._kinds:
+            values, (lowest, highest) = array.ravel().tolist(), self._lists
+            if all(map(le, lowest, values)) and all(map(le, values, highest)):
+                return
         self._rows([action])
 
     def checked(self, actions: Any) -> NDArray[Any]:
@@ -96,7 +104,9 @@ class DiscreteActions(_ArrayActions):
         else:
             sizes = np.full(space.shape or (), 2)
         self.sizes: IntArray = np.ravel(sizes).astype(np.int64)
-        self.start: IntArray = np.ravel(getattr(space, "start", 0)).astype(np.int64)
+        self.start: IntArray = np.resize(getattr(space, "start", 0), len(self.sizes)).astype(
+            np.int64
+        )
         super().__init__(space, self.start, self.start + self.sizes - 1)
 
     @property

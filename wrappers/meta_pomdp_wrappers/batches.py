@@ -1,6 +1,7 @@
 """Batches of observations: an array with one row each, or a dict or tuple of such arrays."""
 
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,13 @@ def size(batch: Any) -> int:
     if isinstance(batch, tuple):
         return size(batch[0])
     return len(batch)
+
+
+def snapshot(item: Any) -> Any:
+    """Copies one observation or action, since environments and agents may reuse their buffers."""
+    if type(item) is np.ndarray:
+        return item.copy() if item.ndim else item[()]
+    return item if isinstance(item, int | np.generic) else deepcopy(item)
 
 
 def _combine(items: Sequence[Any], arrays: Callable[[Any], Any]) -> Any:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -15,6 +14,7 @@ from gymnasium.wrappers import TimeLimit
 from meta_pomdp_wrappers import checks
 from meta_pomdp_wrappers.actions import actions_of
 from meta_pomdp_wrappers.base import Step, TaskWrapper
+from meta_pomdp_wrappers.batches import snapshot
 
 
 @dataclass
@@ -121,9 +121,9 @@ class MetaPOMDP(TaskWrapper):
         if attempt is None:
             raise gym.error.ResetNeeded("call reset() before step()")
         self._actions.check(action)
-        attempt.actions.append(_snapshot(action))
+        attempt.actions.append(snapshot(action))
         observation, reward, terminated, truncated, attempt.info = self.env.step(action)
-        attempt.observations.append(_snapshot(observation))
+        attempt.observations.append(snapshot(observation))
         attempt.rewards.append(float(reward))
         if not (terminated or truncated):
             return observation, 0.0, False, False, self._info(attempt_ended=False, is_success=False)
@@ -137,7 +137,7 @@ class MetaPOMDP(TaskWrapper):
 
     def _start_attempt(self, seed: int | None = None) -> Any:
         observation, _ = self.env.reset(seed=seed, options=self._inner_options)
-        self._attempt = Attempt([_snapshot(observation)])
+        self._attempt = Attempt([snapshot(observation)])
         return observation
 
     def _info(self, *, attempt_ended: bool, is_success: bool) -> dict[str, Any]:
@@ -146,10 +146,3 @@ class MetaPOMDP(TaskWrapper):
             "attempts": self._attempts,
             "is_success": is_success,
         }
-
-
-def _snapshot(value: Any) -> Any:
-    """Copies `value`, since environments and agents may reuse their buffers."""
-    if isinstance(value, np.ndarray):
-        return value.copy() if value.ndim else value.item()
-    return value if isinstance(value, int | np.generic) else deepcopy(value)

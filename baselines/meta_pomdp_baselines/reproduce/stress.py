@@ -61,8 +61,8 @@ def draw(results: Path) -> Figure:
         *panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=2, frameon=False
     )
     figure.supxlabel(
-        f"Marks are means of {kept.shape[1]} seeds, and lines their range. The reward changes above "
-        "the grey rule, where scores are upper bounds, and the robot below it.",
+        f"Marks are means of {kept.shape[1]} seeds, and lines their range. The reward changes "
+        "above the grey rule, where scores are upper bounds, and the robot below it.",
         fontsize="small",
     )
     return figure

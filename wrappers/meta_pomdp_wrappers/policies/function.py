@@ -19,12 +19,8 @@ class FunctionPolicy:
 
     def act(self, observations: Any) -> list[Any]:
         """Returns the function's action at each observation."""
-        actions = []
-        for row in range(batches.size(observations)):
-            action = self.fn(batches.take(observations, row))
-            # The function may hand out the same buffer again.
-            actions.append(action.copy() if isinstance(action, np.ndarray) else action)
-        return actions
+        rows = range(batches.size(observations))
+        return [batches.snapshot(self.fn(batches.take(observations, row))) for row in rows]
 
     def sample(self, observations: Any, rng: np.random.Generator) -> tuple[Any, FloatArray]:
         actions = self.act(observations)

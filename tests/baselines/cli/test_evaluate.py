@@ -1,0 +1,87 @@
+import json
+
+import pytest
+from stable_baselines3 import PPO
+
+from meta_pomdp_baselines.cli import main
+
+TINY = ["--sb3-kwarg", "policy_kwargs.net_arch=[8]", "--sb3-kwarg", "learning_starts=10"]
+TINY += ["--sb3-kwarg", "buffer_size=100", "--steps", "20", "--eval-episodes", "1"]
+
+
+def train(folder, env, agent="sac", *flags):
+    main(["train", "--agent", agent, "--env", env, "--out", str(folder), *TINY, *flags])
+    return str(folder)
+
+
+def summary(tmp_path, *arguments):
+    main(["evaluate", *arguments, "--json", str(tmp_path / "report.json")])
+    return json.loads((tmp_path / "report.json").read_text())["summary"]
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("runs")
+    return {agent: train(folder / agent, "Pendulum-v1", agent) for agent in ("sac", "td3")}
+
+
+@pytest.mark.parametrize("name", ["HalfCheetah", "Hopper", "Walker2d", "Ant", "Humanoid"])
+def test_train_then_evaluate(name, tmp_path, capsys):
+    run = train(tmp_path / "run", f"{name}-v5", "sac", "--env-kwarg", "max_episode_steps=8")
+    scores = {key: row["value"] for key, row in summary(tmp_path, run, "--episodes", "2").items()}
+    assert scores["length"] == 8
+    assert scores["worst case"] == pytest.approx(scores["return"] + 0.2 * scores["entropy"])
+    assert "worst case" in capsys.readouterr().out
+
+
+def test_a_zip_scores_as_its_run_does(runs, tmp_path):
+    from_zip = summary(tmp_path, f"{runs['sac']}/model.zip", "--env", "Pendulum-v1")
+    assert from_zip == summary(tmp_path, runs["sac"])
+    assert summary(tmp_path, runs["sac"], "--deterministic")["worst case"]["value"] == "-Infinity"
+
+
+def test_a_twins_run_is_scored_on_the_meta_pomdp(tmp_path):
+    twin = "MetaPOMDP/ContinuousBanditMaxEnt-v0"
+    run = train(tmp_path / "run", twin, "sac", "--env-kwarg", "reward=paper")
+    scores = summary(tmp_path, run, "--episodes", "50")
+    assert scores["optimum"]["kind"] == "exact"
+    assert scores["attempts / optimum"]["value"] == pytest.approx(
+        scores["attempts"]["value"] / scores["optimum"]["value"]
+    )
+
+
+def test_a_stock_model_is_scored_on_a_tabular_meta_pomdp(tmp_path):
+    PPO("MlpPolicy", "MetaPOMDP/TwoStepMaxEnt-v0", seed=0).save(tmp_path / "ppo")
+    scores = summary(tmp_path, str(tmp_path / "ppo.zip"), "--env", "MetaPOMDP/TwoStep-v0")
+    assert scores["optimum"]["value"] == pytest.approx(2)
+    assert scores["attempts"]["value"] == pytest.approx(4, abs=0.4)
+
+
+def test_stress_compares_runs(runs, tmp_path):
+    picture = tmp_path / "stress.png"
+    scores = summary(tmp_path, *runs.values(), "--stress", "--episodes=2", f"--plot={picture}")
+    assert scores[f"{runs['td3']}: worst case, 0.2"]["kind"] == "exact"
+    assert scores[f"{runs['sac']}: worst case, 0.2"]["kind"] == "estimate"
+    assert picture.read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["{tmp}/missing"], "there is no model zip"),
+        (["{tmp}"], "is not a run folder"),
+        (["{sac}/run.json", "--env", "Pendulum-v1"], "not a zip file"),
+        (["{sac}/model.zip"], "name it with --env"),
+        (["{sac}", "--env", "Pendulm-v1"], "cannot make env 'Pendulm-v1'"),
+        (["{sac}", "--env", "Hopper-v5"], "the model observes"),
+        (["{sac}", "--episodes", "0"], "episodes must be at least 1"),
+        (["{sac}", "{td3}"], "need --stress"),
+        (["{sac}", "--json", "{tmp}/no/report.json"], "there is no folder"),
+    ],
+)
+def test_bad_input_is_one_line_and_a_failure(runs, tmp_path, capsys, arguments, cause):
+    with pytest.raises(SystemExit) as stop:
+        main(["evaluate", *(argument.format(tmp=tmp_path, **runs) for argument in arguments)])
+    (line,) = capsys.readouterr().err.splitlines()
+    assert stop.value.code
+    assert cause in line
