@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import islice
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from tests.gym.robust import references
 
 # The alternation is told the exact answer, and stops once it is this close to it.
 ALTERNATION_TOLERANCE = 1e-4
+ALTERNATION_ROUNDS = 1000
 FIGURE_7_SOLVERS = (
     robust.minimax,
     robust.lower_bound_maxent,
@@ -49,7 +51,7 @@ def _figure_7(problems: np.ndarray) -> Iterator[Comparison | Measurement]:
 
     def alternate(optima: list[float]) -> None:
         for rewards, optimum in zip(few, optima, strict=True):
-            for value in references.cvxpy_alternation(rewards):
+            for value in islice(references.cvxpy_alternation(rewards), ALTERNATION_ROUNDS):
                 if value >= optimum * (1 - ALTERNATION_TOLERANCE):
                     break
 

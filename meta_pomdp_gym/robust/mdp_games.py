@@ -77,7 +77,7 @@ def minimax_over_mdps(
 def _double_oracle(hidden: HiddenMDP, tolerance: float) -> RestrictedGame:
     optima, informed_values = hidden.informed()
     game = RestrictedGame(len(optima))
-    game.prove(optima.min(), np.eye(1, len(optima), optima.argmin())[0])
+    game.prove(optima.min(), one_hot(np.array(optima.argmin()), len(optima)))
 
     def offer(actions: IntArray, returns: FloatArray, to_beat: float) -> bool:
         useful = mean_return(game.reply, returns) > to_beat

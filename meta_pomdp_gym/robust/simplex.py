@@ -89,11 +89,9 @@ def _pivot(tableau: FloatArray, labels: IntArray) -> tuple[IntArray, FloatArray]
             final_values[:, running[done]] = np.concatenate([room, tableau[-1, :-1]])[:, done]
             if not kept.size:
                 break
-            tableau, labels, column, entering, leaving, running = (
-                array.take(kept, axis=-1)
-                for array in (tableau, labels, column, entering, leaving, running)
-            )
-            lanes = lanes[: kept.size]
+            tableau, column = tableau.take(kept, axis=-1), column.take(kept, axis=-1)
+            labels, entering, leaving = labels.take(kept, axis=-1), entering[kept], leaving[kept]
+            running, lanes = running[kept], lanes[: kept.size]
         tableau[:, entering, lanes] = 0
         tableau[leaving, entering, lanes] = 1
         row = tableau[leaving, :, lanes] / column[leaving, lanes][:, None]
