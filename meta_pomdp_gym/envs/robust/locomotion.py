@@ -39,7 +39,7 @@ class RobustLocomotionEnv(RobustEnv):
 
     def __init__(self, temperature: float = 0.2, adversary: Any = None, **task_kwargs: Any) -> None:
         spec = gym.spec(self.task_id)
-        task = load_env_creator(str(spec.entry_point))(**(spec.kwargs | task_kwargs))
+        task: Any = load_env_creator(str(spec.entry_point))(**(spec.kwargs | task_kwargs))
         default = partial(
             GaussianAdversary,
             task.action_space,

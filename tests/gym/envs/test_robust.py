@@ -12,6 +12,7 @@ from stable_baselines3.common import env_checker
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import SubprocVecEnv
 
+from meta_pomdp_gym.envs.robust import RobustHopperEnv
 from meta_pomdp_gym.registry import ROBUST
 from meta_pomdp_wrappers import AdversarialReward, TabularPolicy
 from meta_pomdp_wrappers.adversaries import CountAdversary
@@ -31,6 +32,7 @@ def test_it_is_the_task_less_a_fifth_of_log_q(name):
         np.testing.assert_equal(ours, (theirs[0], theirs[1] - 0.2 * log_q, *theirs[2:]))
     assert env.spec.max_episode_steps == 1000
     assert env.metadata == env.unwrapped.metadata
+    assert RobustHopperEnv.metadata["render_modes"] == env.metadata["render_modes"]
 
 
 def test_temperature_zero_is_the_bare_task_up_to_its_step_limit():

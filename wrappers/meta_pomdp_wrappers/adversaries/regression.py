@@ -23,7 +23,7 @@ class RunningRegression:
         self.weight = 0.0
         self.mean = np.zeros(columns)
         self.scatter = np.zeros((columns, columns))
-        self.slopes = np.zeros((inputs, len(first_guess)))
+        self.slopes: np.ndarray = np.zeros((inputs, len(first_guess)))
         self.intercepts = first_guess.copy()
 
     def predict(self, inputs: FloatArray) -> FloatArray:
