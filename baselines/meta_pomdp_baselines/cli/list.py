@@ -11,9 +11,9 @@ def command() -> None:
 
     The optimum is the least mean number of attempts of any policy without memory.
     """
-    from meta_pomdp_baselines.cli.tables import format_table
     from meta_pomdp_baselines.tasks import make_task
     from meta_pomdp_gym.registry import meta_pomdp_id, registered_ids
+    from meta_pomdp_wrappers.evaluation.report import table
 
     rows = [("id", "observations", "actions", "optimum")]
     optima: dict[str | None, str] = {None: "-"}
@@ -24,7 +24,7 @@ def command() -> None:
                 optima[search] = f"{env.get_wrapper_attr('optimum'):.3f}"
             spaces = _describe(env.observation_space), _describe(env.action_space)
         rows.append((env_id, *spaces, optima[search]))
-    click.echo(format_table(rows, text_columns=3))
+    click.echo(table(rows, "<<<>"))
 
 
 def _describe(space: Any) -> str:

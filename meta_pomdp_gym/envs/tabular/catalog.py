@@ -14,7 +14,7 @@ from meta_pomdp_gym.envs.tabular.task import Task
 from meta_pomdp_gym.problems import GoalProblem, Problem, TabularMDP, TrajectoryProblem
 from meta_pomdp_gym.problems.limits import check_size
 from meta_pomdp_gym.solvers.attempts import check_problem
-from meta_pomdp_wrappers.checks import integer, number
+from meta_pomdp_wrappers.checks import BoolArray, FloatArray, integer, number
 
 Belief = ArrayLike | FilePath
 
@@ -36,7 +36,7 @@ FOUR_ROOMS = """
 
 
 def bandit(belief: Belief | None = None, *, arms: int | None = None, problem_seed: int = 0) -> Task:
-    """`Bandit`: one of the arms is the target, and an attempt is one pull (the paper's Section 6).
+    """`Bandit`: one of the arms is the target, and an attempt is a pull (the paper's Figure 1).
 
     Args:
         belief: The probability that each arm is the target, or a file of them.
@@ -110,9 +110,9 @@ def grid_world(
     ends = mdp.reachable()[-1]
     if belief is None:
         weights = grid.weights if grid.weights.any() else ends
-        if problem_seed is not None:
-            weights = (weights > 0) * _generator(problem_seed).exponential(size=len(weights))
         belief = weights / weights.sum()
+        if problem_seed is not None:
+            belief = _random_belief(_generator(problem_seed), weights > 0)
     belief = grid.belief_by_state(load_belief(belief))
     for state in np.flatnonzero((belief > 0) & ~ends)[:1]:
         raise ValueError(
@@ -125,7 +125,7 @@ def grid_world(
 def four_rooms(
     *,
     slip: float = 0.0,
-    horizon: int | None = 24,
+    horizon: int | None = 30,
     belief: Belief | None = None,
     problem_seed: int | None = None,
 ) -> Task:
@@ -143,15 +143,25 @@ def tabular(problem: Problem | None = None, *, problem_seed: int = 0) -> Task:
 
     Args:
         problem: A `GoalProblem` or a `TrajectoryProblem`.
-        problem_seed: Without `problem`, draws a goal problem of 6 states, 3 actions and 4 steps.
+        problem_seed: Without `problem`, draws a goal problem of 10 states, 3 actions and 5 steps.
     """
     rng = _generator(problem_seed)
-    if problem is None:
-        n_states, n_actions = 6, 3
-        transitions = rng.dirichlet(np.full(n_states, 0.2), size=(n_states, n_actions))
-        mdp = TabularMDP(transitions, initial=np.eye(n_states)[0], horizon=4)
-        problem = GoalProblem(mdp, rng.dirichlet(np.ones(n_states)))
-    return Task(check_problem(problem))
+    return Task(_random_problem(rng) if problem is None else check_problem(problem))
+
+
+def _random_problem(rng: np.random.Generator) -> GoalProblem:
+    n_states, n_actions = 10, 3
+    transitions = np.zeros((n_states, n_actions, n_states))
+    # With more outcomes an action, the choice of actions would hardly matter.
+    transitions[..., :2] = rng.dirichlet([1, 1], size=(n_states, n_actions))
+    mdp = TabularMDP(rng.permuted(transitions, axis=2), initial=np.eye(n_states)[0], horizon=5)
+    return GoalProblem(mdp, _random_belief(rng, mdp.reachable()[-1]))
+
+
+def _random_belief(rng: np.random.Generator, support: BoolArray) -> FloatArray:
+    belief = np.zeros(len(support))
+    belief[support] = rng.dirichlet(np.ones(np.count_nonzero(support)))
+    return belief
 
 
 _TASKS: dict[str, Callable[..., Task]] = {

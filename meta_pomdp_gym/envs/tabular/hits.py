@@ -32,15 +32,15 @@ class Trajectories:
     """Judges an attempt step by step."""
 
     def __init__(self, problem: TrajectoryProblem) -> None:
-        self._states = problem.trajectories
+        self._n_states = problem.mdp.n_states
+        _, self._n_targets, self._n_actions = problem.step_chances.shape
         allowed = problem.step_chances > 0
         # A forced target of belief 0 may leave a terminal state, and must not count as hit there.
-        self._allowed = allowed & allowed.any(axis=2).all(axis=0)[:, None]
+        allowed &= allowed.any(axis=2).all(axis=0)[:, None]
+        states = problem.trajectories.T[..., None]
+        self._moves = np.where(allowed, states[:-1] * self._n_states + states[1:], -1).ravel()
 
     def follows(self, target: Any, step: Any, state: Any, action: Any, arrival: Any) -> Any:
-        """Returns whether a step is the one that the target takes."""
-        return (
-            (self._states[target, step] == state)
-            & (self._states[target, step + 1] == arrival)
-            & self._allowed[step, target, action]
-        )
+        """Returns whether a step is one that the target takes."""
+        entry = (step * self._n_targets + target) * self._n_actions + action
+        return self._moves[entry] == state * self._n_states + arrival

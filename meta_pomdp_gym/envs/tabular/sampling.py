@@ -3,12 +3,18 @@
 from __future__ import annotations
 
 from bisect import bisect_right
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import scipy
 
 from meta_pomdp_wrappers.checks import IntArray
+
+# Bounds on the entries of the shortcut, in all and for a row. Larger ones fall out of the cache.
+_SHORTCUT_BITS, _ROW_BITS = 17, 14
+# The most outcomes for each entry of the shortcut at which it still saves time.
+_MAX_UNDECIDED = 0.05
 
 
 class RowSampler:
@@ -39,10 +45,21 @@ class RowSampler:
         return self._outcomes.item(at)
 
     def draw_many(self, rows: IntArray, rng: np.random.Generator) -> IntArray:
-        """Returns a column drawn from each of `rows`, by one binary search over them all."""
+        """Returns a column drawn from each of `rows`."""
         if self._depth == 0:
             return self._outcomes.take(rows)
         uniform = rng.random(len(rows))
+        if self._shortcut is None:
+            return self._search(rows, uniform)
+        width = self._shortcut.shape[1]
+        outcomes = self._shortcut.take((uniform * width).astype(np.int64) + rows * width)
+        undecided = (outcomes < 0).nonzero()[0]
+        if len(undecided):
+            outcomes[undecided] = self._search(rows[undecided], uniform[undecided])
+        return outcomes
+
+    def _search(self, rows: IntArray, uniform: Any) -> IntArray:
+        """Runs one binary search over all of `rows`."""
         at = self._first.take(rows)
         if self._depth > 1:
             last = self._last.take(rows)
@@ -51,3 +68,15 @@ class RowSampler:
                 at += (self._cumulative.take(probes) <= uniform) << level
         at += self._cumulative.take(at) <= uniform
         return self._outcomes.take(at)
+
+    @cached_property
+    def _shortcut(self) -> IntArray | None:
+        """For a small matrix, the outcome in each equal slice of [0, 1), or -1 where it changes."""
+        n_rows = len(self._first)
+        width = 1 << max(0, min(_ROW_BITS, _SHORTCUT_BITS - n_rows.bit_length()))
+        if len(self._outcomes) > _MAX_UNDECIDED * n_rows * width:
+            return None
+        rows, slices = np.divmod(np.arange(n_rows * width), width)
+        lowest = self._search(rows, slices / width)
+        highest = self._search(rows, np.nextafter((slices + 1) / width, 0))
+        return np.where(lowest == highest, lowest, -1).reshape(n_rows, width)

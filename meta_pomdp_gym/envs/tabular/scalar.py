@@ -143,8 +143,8 @@ class TabularMaxEntEnv(_Walk):
 
     Args:
         task: As for `TabularEnv`, whose other arguments apply too.
-        reward: `corrected` pays `maxent_reward(problem)`. `paper` pays `log(belief) / 2` at the
-            end, as in the paper's Lemma 4.2, which in general is optimal for bandits only.
+        reward: `corrected` pays `maxent_reward(problem)`. `paper` pays `log(belief) / 2` for
+            the target hit, as in the paper's Section 4, which is not optimal in general.
         penalty: The lowest reward. The default changes the exact MaxEnt solution by under 1%.
 
     Example:

@@ -10,16 +10,13 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from meta_pomdp_gym.problems import GoalProblem, Problem
-from meta_pomdp_gym.problems.goal import NO_GOAL
+from meta_pomdp_gym.envs.tabular.paper_reward import floored_paper_reward, splits_into_steps
+from meta_pomdp_gym.problems import Problem
 from meta_pomdp_gym.solvers import Solution, floored_maxent_reward, minimize_regret
-from meta_pomdp_gym.solvers.path_counts import final_reward
 from meta_pomdp_gym.solvers.regret import has_closed_form
 from meta_pomdp_wrappers.checks import FloatArray, IntArray, number
 
 REWARDS = ("corrected", "paper")
-# The most that the default floor on the paper's reward lets all misses weigh against any one goal.
-_MISS_WEIGHT = 0.005
 
 
 @dataclass(frozen=True)
@@ -35,10 +32,10 @@ class Payment:
             raise ValueError(f"reward must be one of {REWARDS}, got {self.reward!r}")
         if self.penalty is not None:
             number("penalty", self.penalty, maximum=0)
-        if self.reward == "paper" and not isinstance(problem, GoalProblem):
+        if self.reward == "paper" and not splits_into_steps(problem):
             raise ValueError(
-                "reward='paper' needs a goal problem: the paper's reward for a whole trajectory "
-                "need not split into rewards for steps"
+                "reward='paper' cannot be paid step by step here: the belief in a trajectory's "
+                "next step depends on more than its state"
             )
 
 
@@ -76,8 +73,8 @@ class Task:
         """Returns what the training task pays at each step, state and action."""
         rewards, problem = self._answers.rewards, self.problem
         if payment not in rewards:
-            if payment.reward == "paper" and isinstance(problem, GoalProblem):
-                table = _floored_paper_reward(problem, payment.penalty)
+            if payment.reward == "paper":
+                table = floored_paper_reward(problem, payment.penalty)
             else:
                 policy = None if has_closed_form(problem) else self.solution.policy
                 table = floored_maxent_reward(problem, payment.penalty, policy=policy)
@@ -89,15 +86,3 @@ class Task:
     def _answers(self) -> _Answers:
         digest = hashlib.sha256(pickle.dumps(self.problem)).digest()
         return _ANSWERS.setdefault(digest, _Answers())
-
-
-def _floored_paper_reward(problem: GoalProblem, penalty: float | None) -> FloatArray:
-    """Floors each outcome, not the mean: one chance of a miss would flatten a slippery task."""
-    mdp, belief = problem.mdp, np.append(problem.belief, 0)
-    with np.errstate(divide="ignore"):
-        payments = np.log(belief) / 2
-    if penalty is None:
-        log_sequences = mdp.horizon * np.log(mdp.n_actions)
-        penalty = payments[belief > 0].min() + np.log(_MISS_WEIGHT) - log_sequences
-    goals = np.where(problem.goals == NO_GOAL, problem.n_targets, problem.goals)
-    return final_reward(GoalProblem(mdp, belief, goals), np.maximum(payments, penalty))

@@ -64,6 +64,9 @@ class TabularVectorEnv(VectorWalk):
         super()._start_episodes(copies)
         self.targets[copies] = self._beliefs.draw_many(self._task_of[copies], self.np_random)
         self._attempts[copies] = 0
+
+    def _reset_copies(self, copies: IntArray) -> None:
+        super()._reset_copies(copies)
         self._ended[copies] = self._succeeded[copies] = False
         self._on_target[copies] = True
 
@@ -73,17 +76,20 @@ class TabularVectorEnv(VectorWalk):
         if isinstance(judge, Trajectories):
             steps = self._offsets // self._n_states - 1
             self._on_target &= judge.follows(self.targets, steps, states, actions, self._states)
-        rewards = np.zeros(self.num_envs)
-        self._succeeded = np.zeros(self.num_envs, dtype=bool)
-        truncated = np.zeros(self.num_envs, dtype=bool)
-        if copies is not None:
-            self._succeeded[copies] = hit = self._hit(copies, rows)
-            self._attempts[copies] = attempts = self._attempts[copies] + 1
-            rewards[copies] = hit - 1.0
-            truncated[copies] = (attempts >= self.max_attempts) & ~hit
-            starts = self._start_attempts(copies)
-            self._observations[copies] = np.where(hit, self._observations[copies], starts)
-        return rewards, self._succeeded.copy(), truncated
+        self._succeeded = succeeded = np.zeros(self.num_envs, dtype=bool)
+        if copies is None:
+            return np.zeros(self.num_envs), succeeded.copy(), succeeded.copy()
+        succeeded[copies] = self._hit(copies, rows)
+        succeeded &= self._ended
+        failed = self._ended ^ succeeded
+        self._attempts += self._ended
+        # A success observes where it ended, and a failure the next attempt's start.
+        successes = succeeded.nonzero()[0]
+        ends = self._observations[successes]
+        self._observations[copies] = self._start_attempts(copies)
+        self._observations[successes] = ends
+        truncated = failed & (self._attempts >= self.max_attempts)
+        return 0.0 - failed, succeeded.copy(), truncated
 
     def _hit(self, copies: Copies, rows: IntArray) -> Any:
         if isinstance(self._judge, Trajectories):
@@ -132,7 +138,9 @@ class TabularMaxEntVectorEnv(VectorWalk):
         if len(self._tasks) > 1:
             entries += self._task_of * self.reward_table[0].size
         rows, ended, copies = self._move(actions)
-        entries += rows
+        rewards = self.reward_table.take(entries + rows)
         if copies is not None:
             self._start_attempts(copies)
-        return self.reward_table.take(entries), ended, np.zeros(self.num_envs, dtype=bool)
+            self._observations[self._waiting] = self._states[self._waiting]
+            rewards[self._waiting] = 0
+        return rewards, ended, np.zeros(self.num_envs, dtype=bool)

@@ -26,7 +26,8 @@ class VectorWalk(TabularBase, VectorEnv[IntArray, IntArray, Any], ABC):
     """Steps every copy at once. A subclass says what a step pays and when an episode ends.
 
     A copy whose attempt ends is put back at a start at once, whatever it last observed. One that
-    is due a next-step reset can then move with the rest, and is overwritten afterwards.
+    is due a next-step reset moves with the rest, and restarts with them as if its attempt had
+    ended too, which costs less than treating it apart.
     """
 
     _options: tuple[str, ...] = ()
@@ -57,6 +58,8 @@ class VectorWalk(TabularBase, VectorEnv[IntArray, IntArray, Any], ABC):
 
         self._task_of = np.arange(num_envs) % len(self._tasks)
         self._first_rows = np.zeros(num_envs, dtype=np.int64)
+        starts = self._tasks[0].problem.mdp.initial.nonzero()[0]
+        self._only_start = starts[0] if len(starts) == 1 else None
         self._everyone = np.ones(num_envs, dtype=bool)
         self._last_offset = self._horizon * self._n_states
         self._states = np.zeros(num_envs, dtype=np.int64)
@@ -64,8 +67,9 @@ class VectorWalk(TabularBase, VectorEnv[IntArray, IntArray, Any], ABC):
         self._observations = np.zeros(num_envs, dtype=np.int64)
         self._elapsed = np.zeros(num_envs, dtype=np.int64)
         self._last_moves = np.full((2, num_envs if render_mode else 0), -1)
-        # The copies whose episodes are over, or None before the first reset.
-        self._finished: IntArray | None = None
+        # The copies whose episodes are over, as a mask and as indices (None before any reset).
+        self._over = np.ones(num_envs, dtype=bool)
+        self._waiting: IntArray | None = None
 
     @property
     def problems(self) -> list[Problem]:
@@ -83,19 +87,18 @@ class VectorWalk(TabularBase, VectorEnv[IntArray, IntArray, Any], ABC):
                 f"reset_mask must hold {self.num_envs} booleans, one a copy; "
                 f"got {mask.dtype} of shape {mask.shape}"
             )
-        waiting = np.arange(self.num_envs) if self._finished is None else self._finished
-        waiting = waiting[~mask[waiting]]
-        if self._finished is None and len(waiting):
+        if self._waiting is None and not mask.all():
             raise gym.error.ResetNeeded("reset every copy once before using a reset_mask")
         super().reset(seed=None if seed is None else integer("seed", seed, minimum=0))
-        self._start_episodes(mask.nonzero()[0])
-        self._finished = waiting
+        self._reset_copies(mask.nonzero()[0])
+        self._over &= ~mask
+        self._waiting = self._over.nonzero()[0]
         return self._observations.copy(), self._info(mask)
 
     def step(
         self, actions: IntArray
     ) -> tuple[IntArray, FloatArray, BoolArray, BoolArray, dict[str, Any]]:
-        waiting = self._finished
+        waiting = self._waiting
         if waiting is None:
             raise gym.error.ResetNeeded("call reset() before step()")
         if len(waiting) and self.autoreset_mode is AutoresetMode.DISABLED:
@@ -103,17 +106,16 @@ class VectorWalk(TabularBase, VectorEnv[IntArray, IntArray, Any], ABC):
         rewards, terminated, truncated = self._advance(self._checked(actions))
         if self._max_steps is not None:
             self._elapsed += 1
-            truncated |= self._elapsed >= self._max_steps
+            truncated |= (self._elapsed >= self._max_steps) & ~self._over
         if len(waiting):
-            rewards[waiting] = terminated[waiting] = truncated[waiting] = 0
             self._start_episodes(waiting)
         done = terminated | truncated
         finished, finals = done.nonzero()[0], {}
         if self.autoreset_mode is not AutoresetMode.SAME_STEP:
-            self._finished = finished
+            self._over, self._waiting = done, finished
         elif len(finished):
             finals = self._finals(done, finished)
-            self._start_episodes(finished)
+            self._reset_copies(finished)
         info = self._info(self._everyone) | finals
         return self._observations.copy(), rewards, terminated, truncated, info
 
@@ -126,7 +128,7 @@ class VectorWalk(TabularBase, VectorEnv[IntArray, IntArray, Any], ABC):
 
     @abstractmethod
     def _advance(self, actions: IntArray) -> Outcome:
-        """Calls `_move`, then `_start_attempts` on the copies whose attempts ended."""
+        """Calls `_move` and `_start_attempts`. A waiting copy observes its start and earns 0."""
 
     def _columns(self) -> dict[str, Any]:
         """Returns the arrays that `info` reports."""
@@ -137,7 +139,7 @@ class VectorWalk(TabularBase, VectorEnv[IntArray, IntArray, Any], ABC):
         return Scene(self._observations[copy], None if action < 0 else (action, arrival))
 
     def _move(self, actions: IntArray) -> tuple[IntArray, BoolArray, Copies | None]:
-        """Returns each `state * A + action`, and whose attempts ended, as a mask and an index."""
+        """Returns each `state * A + action`, whose attempts ended, and who is to start another."""
         rows = self._states * self._n_actions
         rows += actions
         self._states = self._transitions.draw_many(rows, self.np_random)
@@ -146,22 +148,30 @@ class VectorWalk(TabularBase, VectorEnv[IntArray, IntArray, Any], ABC):
         ended = self._offsets == self._last_offset
         if self._terminal is not None:
             ended |= self._terminal.take(self._states)
+        restarting = ended | self._over
+        ended = restarting ^ self._over
         if self.render_mode:
             np.copyto(self._last_moves, (actions, self._states), where=ended)
-        count = np.count_nonzero(ended)
+        count = np.count_nonzero(restarting)
         # All of a bandit's attempts end at once, and a slice is far cheaper than their indices.
         if count == self.num_envs:
             return rows, ended, slice(None)
-        return rows, ended, ended.nonzero()[0] if count else None
+        return rows, ended, restarting.nonzero()[0] if count else None
 
-    def _start_attempts(self, copies: Copies) -> IntArray:
-        self._offsets[copies] = 0
-        starts = self._starts.draw_many(self._first_rows[copies], self.np_random)
-        self._states[copies] = starts
+    def _start_attempts(self, copies: Copies) -> Any:
+        """Puts `copies` at a start, and returns their states, or the one that they share."""
+        starts = self._only_start
+        if starts is None:
+            starts = self._starts.draw_many(self._first_rows[copies], self.np_random)
+        self._offsets[copies], self._states[copies] = 0, starts
         return starts
 
-    def _start_episodes(self, copies: IntArray) -> None:
+    def _reset_copies(self, copies: IntArray) -> None:
         self._observations[copies] = self._start_attempts(copies)
+        self._start_episodes(copies)
+
+    def _start_episodes(self, copies: IntArray) -> None:
+        """Renews what lasts for a whole episode."""
         if self._max_steps is not None:
             self._elapsed[copies] = 0
         if self.render_mode:

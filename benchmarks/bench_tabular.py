@@ -1,0 +1,89 @@
+"""Steps of the tabular environments, beside Gymnasium's fastest environments of each kind."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
+
+import meta_pomdp_gym as mpg
+from benchmarks.harness import Comparison, median_seconds
+from meta_pomdp_baselines.vec_env import SB3VecEnv
+
+COPIES = 4096
+SB3_COPIES = 64
+SLIPPERY = {"size": 20, "slip": 0.25, "horizon": 50, "problem_seed": 0}
+CASES: dict[str, tuple[str, dict[str, Any]]] = {
+    "Bandit": ("Bandit", {}),
+    "Bandit, 100,000 arms": ("Bandit", {"arms": 100_000}),
+    "TwoStep": ("TwoStep", {}),
+    "GridWorld": ("GridWorld", {}),
+    "GridWorld, 20x20, slippery": ("GridWorld", SLIPPERY),
+    "GridWorld, 100x100, slippery": ("GridWorld", SLIPPERY | {"size": 100, "horizon": 200}),
+    "FourRooms": ("FourRooms", {}),
+    "Tabular": ("Tabular", {}),
+    "BanditMaxEnt": ("BanditMaxEnt", {}),
+    "FourRoomsMaxEnt": ("FourRoomsMaxEnt", {}),
+}
+
+
+def run() -> Iterator[Comparison]:
+    """Yields the time of one step under random actions, resets included."""
+    for what, (name, arguments) in CASES.items():
+        envs = gym.make(_id(name), **arguments), gym.make("FrozenLake-v1")
+        ours, peer = _seconds_a_step(_scalar_steps, envs, steps=10_000)
+        yield Comparison(f"a step of {what}", ours, "FrozenLake-v1", peer, goal=2)
+    for what, (name, arguments) in CASES.items():
+        vectors = gym.make_vec(_id(name), COPIES, **arguments), gym.make_vec("CartPole-v1", COPIES)
+        ours, peer = _seconds_a_step(_vector_steps, vectors, steps=400)
+        yield Comparison(f"a step of {COPIES:,} x {what}", ours, "vector CartPole-v1", peer, goal=3)
+    adapted = SB3VecEnv(gym.make_vec(_id("FourRooms"), SB3_COPIES))
+    dummy = DummyVecEnv([lambda: gym.make(_id("FourRooms"))] * SB3_COPIES)
+    ours, peer = _seconds_a_step(_sb3_steps, (adapted, dummy), steps=200)
+    yield Comparison(f"an SB3 step of {SB3_COPIES} x FourRooms", ours, "DummyVecEnv", peer)
+
+
+def _id(name: str) -> str:
+    return f"{mpg.registry.NAMESPACE}/{name}-v0"
+
+
+def _seconds_a_step(
+    prepare: Callable[[Any, int], Callable[[], object]], envs: tuple[Any, Any], steps: int
+) -> list[float]:
+    return [seconds / steps for seconds in median_seconds(*(prepare(env, steps) for env in envs))]
+
+
+def _scalar_steps(env: gym.Env, steps: int) -> Callable[[], object]:
+    # NumPy integers, as agents produce them.
+    actions = list(np.random.default_rng(0).integers(env.action_space.n, size=steps))
+    env.reset(seed=0)
+
+    def job() -> None:
+        for action in actions:
+            _, _, terminated, truncated, _ = env.step(action)
+            if terminated or truncated:
+                env.reset()
+
+    return job
+
+
+def _vector_steps(envs: gym.vector.VectorEnv, steps: int) -> Callable[[], object]:
+    envs.reset(seed=0)
+    return _batched_steps(envs, envs.single_action_space.n, steps)
+
+
+def _sb3_steps(envs: VecEnv, steps: int) -> Callable[[], object]:
+    envs.seed(0)
+    envs.reset()
+    return _batched_steps(envs, envs.action_space.n, steps)
+
+
+def _batched_steps(envs: Any, n_actions: int, steps: int) -> Callable[[], object]:
+    batches = np.random.default_rng(0).integers(n_actions, size=(steps, envs.num_envs))
+
+    def job() -> None:
+        for actions in batches:
+            envs.step(actions)
+
+    return job

@@ -1,0 +1,124 @@
+"""What must hold for every registered id."""
+
+import pickle
+import subprocess
+import sys
+import warnings
+
+import gymnasium as gym
+import pytest
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.utils.env_checker import check_env, data_equivalence
+from stable_baselines3.common.env_checker import check_env as sb3_check_env
+
+import meta_pomdp_gym as mpg
+from meta_pomdp_gym.registry import registered_ids
+
+IDS = registered_ids()
+SEARCHES = [env_id for env_id in IDS if mpg.meta_pomdp_id(env_id) == env_id]
+each_id = pytest.mark.parametrize("env_id", IDS)
+
+
+def is_gymnasiums_own(env_id):
+    """These wrap Gymnasium's MuJoCo tasks, which observe without bounds and need OpenGL to draw."""
+    return "Robust" in env_id and "Bandit" not in env_id
+
+
+def rollout(env, steps=40):
+    env.action_space.seed(0)
+    results = []
+    for _ in range(steps):
+        results.append(env.step(env.action_space.sample()))
+        if results[-1][2] or results[-1][3]:
+            results.append(env.reset())
+    return results
+
+
+def test_the_list_of_ids_is_complete():
+    assert sorted(IDS) == sorted(name for name in gym.registry if name.startswith("MetaPOMDP/"))
+    assert (len(IDS), len(SEARCHES)) == (21, 8)
+
+
+@each_id
+def test_the_checkers_pass_with_no_warning_of_ours(env_id):
+    env = gym.make(env_id, disable_env_checker=True)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        if is_gymnasiums_own(env_id):
+            warnings.filterwarnings("ignore", ".*A Box observation space m..imum value is")
+        sb3_check_env(env)
+        if "Robust" in env_id:
+            # The adversary is a wrapper, and `unwrapped` would leave it out of the check.
+            warnings.filterwarnings("ignore", ".*different from the unwrapped version")
+        else:
+            env = env.unwrapped
+        check_env(env, skip_render_check=is_gymnasiums_own(env_id))
+    env.close()
+
+
+@each_id
+@pytest.mark.filterwarnings("error")
+def test_make_reset_and_step(env_id):
+    with gym.make(env_id) as env:
+        assert EnvSpec.from_json(env.spec.to_json()).id == env_id
+        assert env.reset(seed=0)[0] in env.observation_space
+        for result in rollout(env):
+            assert result[0] in env.observation_space
+
+
+@each_id
+def test_equal_seeds_give_equal_rollouts_in_a_used_env_and_one_made_from_its_spec(env_id):
+    with gym.make(env_id) as env:
+        first = env.reset(seed=3), rollout(env)
+        assert data_equivalence(first, (env.reset(seed=3), rollout(env)), exact=True)
+        with gym.make(env.spec) as remade:
+            assert data_equivalence(first, (remade.reset(seed=3), rollout(remade)), exact=True)
+            assert remade.spec == env.spec
+
+
+@each_id
+def test_pickling(env_id):
+    with gym.make(env_id) as env:
+        env.reset(seed=1)
+        rollout(env, steps=3)
+        with pickle.loads(pickle.dumps(env)) as copy:
+            # Gymnasium's MuJoCo tasks pickle their arguments and not their state.
+            if is_gymnasiums_own(env_id):
+                assert data_equivalence(env.reset(seed=2), copy.reset(seed=2), exact=True)
+            assert data_equivalence(rollout(env), rollout(copy), exact=True)
+
+
+@pytest.mark.parametrize("env_id", SEARCHES)
+def test_a_meta_pomdp_has_an_optimum_and_a_training_task(env_id):
+    twin_id = env_id.replace("-v0", "MaxEnt-v0")
+    assert mpg.meta_pomdp_id(f"meta_pomdp_gym:{twin_id}") == env_id
+    with gym.make(env_id) as env, gym.make(twin_id) as twin:
+        assert (twin.observation_space, twin.action_space) == (
+            env.observation_space,
+            env.action_space,
+        )
+        belief = env.get_wrapper_attr("belief")
+        assert env.get_wrapper_attr("optimum") >= (belief**0.5).sum() ** 2 - 1e-9
+        assert env.reset(seed=0)[1] == {"attempt_ended": False, "attempts": 0, "is_success": False}
+        twin.reset(seed=0)
+        endings = {result[2:4] for result in rollout(twin) if len(result) == 5}
+        assert endings - {(False, False)} == {(True, False)}
+
+
+def test_a_fresh_process_makes_every_id_by_its_module_and_loads_nothing_heavy_before(tmp_path):
+    script = """
+import sys
+import gymnasium as gym
+
+for env_id in sys.argv[1:]:
+    if "Continuous" in env_id:
+        assert not {"torch", "stable_baselines3", "mujoco", "matplotlib"} & set(sys.modules)
+    with gym.make(f"meta_pomdp_gym:{env_id}") as env:
+        env.reset(seed=0)
+        env.step(env.action_space.sample())
+        print(env.spec.id)
+"""
+    command = [sys.executable, "-c", script, *IDS]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    assert [word for word in result.stdout.split() if word in IDS] == IDS
