@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +15,9 @@ from meta_pomdp_gym.solvers.occupancies import occupancy, policy_value
 from meta_pomdp_wrappers.checks import FloatArray, IntArray
 
 Rewards = Iterable[ArrayLike]
+
+# Up to this many entries, a dense product takes less time than calling a sparse one.
+_DENSE_ENTRIES = 20_000
 
 
 class RewardSet:
@@ -46,6 +51,13 @@ class RewardSet:
         """Whether there is one state and one step."""
         return self.mdp.horizon == self.mdp.n_states == 1
 
+    @cached_property
+    def _transitions(self) -> Any:
+        matrix = self.mdp.transitions
+        is_small = matrix.shape[0] * matrix.shape[1] <= _DENSE_ENTRIES
+        # A dense product would multiply 0 by the -inf of a forbidden action.
+        return matrix.toarray() if is_small and not self._forbidden.any() else matrix
+
     def each_step(self, table: FloatArray) -> FloatArray:
         """Returns a view of `(steps, ...)` as `(horizon, ...)`."""
         return np.broadcast_to(table, (self.mdp.horizon, *table.shape[1:]))
@@ -72,15 +84,15 @@ class RewardSet:
         actions = np.empty((mdp.horizon, mdp.n_states), np.min_scalar_type(mdp.n_actions))
         values = np.zeros(mdp.n_states)
         for step in reversed(range(mdp.horizon)):
-            action_values = mdp.transitions @ values
+            action_values = self._transitions @ values
             action_values += mixed[step % len(mixed)].ravel()
-            actions[step] = action_values.reshape(mdp.n_states, -1).argmax(axis=1)
-            values = action_values.take(self._first_rows + actions[step])
+            actions[step] = best = action_values.reshape(mdp.n_states, -1).argmax(axis=1)
+            values = action_values[self._first_rows + best]
         return actions, start_value(mdp, values)
 
     def visits(self, actions: IntArray) -> FloatArray:
         """Returns the occupancy `(horizon, S, A)` of a deterministic policy."""
-        arrivals, states = self.mdp.transitions.T, self.mdp.initial
+        arrivals, states = self._transitions.T, self.mdp.initial
         visits = np.zeros((len(actions), arrivals.shape[1]))
         for visited, rows in zip(visits, self._first_rows + actions, strict=True):
             visited[rows] = states
