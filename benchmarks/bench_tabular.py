@@ -14,6 +14,14 @@ from meta_pomdp_baselines.vec_env import SB3VecEnv
 COPIES = 4096
 SB3_COPIES = 64
 SLIPPERY = {"size": 20, "slip": 0.25, "horizon": 50, "problem_seed": 0}
+
+
+def _dense_problem(n_states: int) -> mpg.GoalProblem:
+    rng, uniform = np.random.default_rng(0), np.full(n_states, 1 / n_states)
+    transitions = rng.dirichlet(np.ones(n_states), size=(n_states, 4))
+    return mpg.GoalProblem(mpg.TabularMDP(transitions, uniform, horizon=20), uniform)
+
+
 CASES: dict[str, tuple[str, dict[str, Any]]] = {
     "Bandit": ("Bandit", {}),
     "Bandit, 100,000 arms": ("Bandit", {"arms": 100_000}),
@@ -23,6 +31,7 @@ CASES: dict[str, tuple[str, dict[str, Any]]] = {
     "GridWorld, 100x100, slippery": ("GridWorld", SLIPPERY | {"size": 100, "horizon": 200}),
     "FourRooms": ("FourRooms", {}),
     "Tabular": ("Tabular", {}),
+    "Tabular, 200 outcomes an action": ("Tabular", {"problem": _dense_problem(200)}),
     "BanditMaxEnt": ("BanditMaxEnt", {}),
     "FourRoomsMaxEnt": ("FourRoomsMaxEnt", {}),
 }

@@ -87,11 +87,12 @@ def compare(env_id: str, **env_kwargs: Any) -> Comparison:
         )
     with make_task(env_id, **env_kwargs) as env:
         task = env.get_wrapper_attr("task")
-        if isinstance(task, Task):
-            return _tabular(search_id, task)
+    if isinstance(task, Task):
+        return _tabular(search_id, task)
     _, name, _ = parse_env_id(search_id)
     with make_task(f"{NAMESPACE}/{name}MaxEnt-v0", reward="paper") as twin:
-        return _continuous(search_id, twin.unwrapped)
+        paid_as_in_paper = twin.unwrapped
+    return _continuous(search_id, paid_as_in_paper)
 
 
 def _tabular(env_id: str, task: Task) -> Comparison:

@@ -59,8 +59,6 @@ def _read_rows(lines: list[str], source: str) -> list[list[float]]:
 def _split(line: str, where: str) -> list[str]:
     """Returns the cells of a line, without the empty ones that a spreadsheet leaves at its end."""
     line = line.rstrip()
-    if line.lstrip().startswith("#"):
-        return []
     # The comma comes last, so that a decimal comma stays in its cell and is reported.
     delimiter = next((mark for mark in ";\t," if mark in line), None)
     if delimiter is None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import scipy
@@ -36,7 +37,7 @@ class Grid:
     def __init__(self, rows: Sequence[str]) -> None:
         marks = np.frombuffer("".join(rows).replace("G", "1").encode(), np.uint8)
         floor = marks != ord("#")
-        check_size(np.count_nonzero(floor), len(_MOVES), horizon=1)
+        check_size(int(floor.sum()), len(_MOVES), horizon=1)
         self.board: IntArray = np.where(floor, np.cumsum(floor) - 1, WALL).reshape(len(rows), -1)
         marks = marks[floor]
         self.starts: BoolArray = marks == ord("S")
@@ -84,12 +85,13 @@ class Grid:
 
     def covering_horizon(self) -> int:
         """Returns the fewest moves after which an attempt can end in any cell it can get to."""
-        reached, moves = self.starts, 0
+        reached: Any = self.starts
+        moves = 0
         sources = np.ascontiguousarray(self._arrivals.T)
         # Every move can be undone, so the states that lead to one are those that it leads to.
         while not np.array_equal(reached, further := reached[sources].any(axis=0)):
             reached, moves = further, moves + 1
-            check_size(*self._arrivals.shape, horizon=moves)
+            check_size(len(reached), len(_MOVES), horizon=moves)
         return max(moves, 1)
 
     def belief_by_state(self, belief: FloatArray) -> FloatArray:

@@ -36,7 +36,7 @@ class Trajectories:
         _, self._n_targets, self._n_actions = problem.step_chances.shape
         allowed = problem.step_chances > 0
         # A forced target of belief 0 may leave a terminal state, and must not count as hit there.
-        allowed &= allowed.any(axis=2).all(axis=0)[:, None]
+        allowed &= allowed.any(axis=2, keepdims=True).all(axis=0)
         states = problem.trajectories.T[..., None]
         self._moves = np.where(allowed, states[:-1] * self._n_states + states[1:], -1).ravel()
 

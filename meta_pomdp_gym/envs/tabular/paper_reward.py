@@ -69,7 +69,7 @@ def _markov_factors(problem: TrajectoryProblem) -> tuple[FloatArray, FloatArray]
     if problem.actions is not None:
         moves = moves * mdp.n_actions + problem.actions[possible].T * ~mdp.terminal[states[:-1]]
 
-    def pooled(keys: IntArray) -> FloatArray:
+    def pooled(keys: IntArray) -> np.ndarray:
         groups = np.unique(keys, return_inverse=True)[1]
         return np.bincount(groups, belief)[groups]
 

@@ -1,24 +1,20 @@
-"""Draws from the rows of a sparse matrix of probabilities."""
+"""Draws from the rows of a sparse matrix of probabilities, by Walker's alias method."""
 
 from __future__ import annotations
 
-from bisect import bisect_right
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import scipy
 
-from meta_pomdp_wrappers.checks import IntArray
-
-# Bounds on the entries of the shortcut, in all and for a row. Larger ones fall out of the cache.
-_SHORTCUT_BITS, _ROW_BITS = 17, 14
-# The most outcomes for each entry of the shortcut at which it still saves time.
-_MAX_UNDECIDED = 0.05
+from meta_pomdp_wrappers.checks import FloatArray, IntArray
 
 
 class RowSampler:
-    """Inverts each row's cumulative distribution, in memory proportional to its non-zero entries.
+    """Draws in constant time, however many outcomes a row has.
+
+    A row of `n` outcomes gets `n` equally likely slots. Each holds one of the outcomes below its
+    threshold, and another, its alias, above.
 
     Example:
         >>> RowSampler([[0, 1, 0], [0, 0, 1]]).draw(1, np.random.default_rng())
@@ -27,56 +23,66 @@ class RowSampler:
 
     def __init__(self, probabilities: Any) -> None:
         matrix = scipy.sparse.csr_array(probabilities, dtype=np.float64)
-        self._outcomes = matrix.indices.astype(np.int64)
-        self._first = matrix.indptr[:-1].astype(np.int64)
-        self._last = matrix.indptr[1:].astype(np.int64) - 1
-        # Taking 1 off at the end of each row restarts the running sum, which so stays precise.
-        steps = matrix.data.copy()
-        steps[self._last] -= 1
-        self._cumulative = np.cumsum(steps)
-        self._cumulative[self._last] = np.inf
-        self._depth = int((self._last - self._first).max()).bit_length()
+        sizes = np.diff(matrix.indptr)
+        self._first, self._sizes = matrix.indptr[:-1].astype(np.int64), sizes.astype(np.float64)
+        self._is_certain = matrix.nnz == len(sizes)
+        outcomes = matrix.indices.astype(np.int64)
+        if self._is_certain:
+            self._outcomes = outcomes
+            return
+        first, size = np.repeat(self._first, sizes), np.repeat(sizes, sizes)
+        kept, aliases = _fill_slots(matrix.data * size, first, first + size - 1)
+        self._thresholds = np.arange(matrix.nnz) - first + kept
+        self._outcomes = np.stack([outcomes, outcomes[aliases]], axis=1).ravel()
 
     def draw(self, row: int, rng: np.random.Generator) -> int:
         """Returns a column drawn from one row."""
-        at, last = self._first.item(row), self._last.item(row)
-        if at < last:
-            at = bisect_right(self._cumulative.data, rng.random(), at, last)
-        return self._outcomes.item(at)
+        if self._is_certain:
+            return self._outcomes.item(row)
+        position = rng.random() * self._sizes.item(row)
+        slot = self._first.item(row) + int(position)
+        return self._outcomes.item(2 * slot + (position >= self._thresholds.item(slot)))
 
     def draw_many(self, rows: IntArray, rng: np.random.Generator) -> IntArray:
         """Returns a column drawn from each of `rows`."""
-        if self._depth == 0:
+        if self._is_certain:
             return self._outcomes.take(rows)
-        uniform = rng.random(len(rows))
-        if self._shortcut is None:
-            return self._search(rows, uniform)
-        width = self._shortcut.shape[1]
-        outcomes = self._shortcut.take((uniform * width).astype(np.int64) + rows * width)
-        undecided = (outcomes < 0).nonzero()[0]
-        if len(undecided):
-            outcomes[undecided] = self._search(rows[undecided], uniform[undecided])
-        return outcomes
+        positions = rng.random(len(rows))
+        positions *= self._sizes.take(rows)
+        slots = self._first.take(rows)
+        slots += positions.astype(np.int64)
+        above = positions >= self._thresholds.take(slots)
+        slots += slots
+        slots += above
+        return self._outcomes.take(slots)
 
-    def _search(self, rows: IntArray, uniform: Any) -> IntArray:
-        """Runs one binary search over all of `rows`."""
-        at = self._first.take(rows)
-        if self._depth > 1:
-            last = self._last.take(rows)
-            for level in range(self._depth - 1, 0, -1):
-                probes = np.minimum(at + ((1 << level) - 1), last)
-                at += (self._cumulative.take(probes) <= uniform) << level
-        at += self._cumulative.take(at) <= uniform
-        return self._outcomes.take(at)
 
-    @cached_property
-    def _shortcut(self) -> IntArray | None:
-        """For a small matrix, the outcome in each equal slice of [0, 1), or -1 where it changes."""
-        n_rows = len(self._first)
-        width = 1 << max(0, min(_ROW_BITS, _SHORTCUT_BITS - n_rows.bit_length()))
-        if len(self._outcomes) > _MAX_UNDECIDED * n_rows * width:
-            return None
-        rows, slices = np.divmod(np.arange(n_rows * width), width)
-        lowest = self._search(rows, slices / width)
-        highest = self._search(rows, np.nextafter((slices + 1) / width, 0))
-        return np.where(lowest == highest, lowest, -1).reshape(n_rows, width)
+def _fill_slots(
+    weights: FloatArray, first: IntArray, last: IntArray
+) -> tuple[FloatArray, IntArray]:
+    """Returns the share of each slot that its own outcome keeps, and the slot of its alias.
+
+    Outcomes heavier than a slot take turns to fill up the lighter ones, in order. One that gives
+    more than it can spare is filled up by the next. Running sums within a row show whose turn it
+    is, so no loop is needed.
+
+    Args:
+        weights: The probability of each outcome, in slots.
+        first: The first slot of each outcome's row.
+        last: The last one.
+    """
+
+    def running_sum(values: FloatArray) -> tuple[FloatArray, FloatArray]:
+        sums = np.append(0, np.cumsum(values))
+        return sums[:-1] - sums[first], sums[1:] - sums[first]
+
+    def search_row(sums: FloatArray, values: FloatArray, side: Any) -> IntArray:
+        # Complex numbers sort by their real part, which here names the row, before the other.
+        return np.minimum(np.searchsorted(first + 1j * sums, first + 1j * values, side), last)
+
+    needed_before, needed = running_sum(np.maximum(1 - weights, 0))
+    spared_before, spared = running_sum(np.maximum(weights - 1, 0))
+    is_heavy = spared > spared_before
+    overdrawn = needed[search_row(needed, spared, "left")] - spared
+    kept = np.clip(np.where(is_heavy, 1 - overdrawn, weights), 0, 1)
+    return kept, search_row(spared, np.where(is_heavy, spared, needed_before), "right")

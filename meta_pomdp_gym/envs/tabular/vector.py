@@ -89,7 +89,7 @@ class TabularVectorEnv(VectorWalk):
         self._observations[copies] = self._start_attempts(copies)
         self._observations[successes] = ends
         truncated = failed & (self._attempts >= self.max_attempts)
-        return 0.0 - failed, succeeded.copy(), truncated
+        return np.subtract(0.0, failed), succeeded.copy(), truncated
 
     def _hit(self, copies: Copies, rows: IntArray) -> Any:
         if isinstance(self._judge, Trajectories):

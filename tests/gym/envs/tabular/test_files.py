@@ -41,7 +41,7 @@ def test_a_belief_reads_the_same_however_it_was_saved(saved, separator, tmp_path
 
 @pytest.mark.parametrize(
     "text",
-    ["0.75,0.25", "0.75\n0.25", '"0.75","0.25",,\n,,,', '"0.75"\n"0.25"', "# b\n7.5e-01 .25"],
+    ["0.75,0.25", "0.75\n0.25", '"0.75","0.25",,\n,,,', '"0.75"\n"0.25"', "7.5e-01 .25"],
 )
 def test_a_bandit_takes_a_row_or_a_column(text, tmp_path):
     env = gym.make("MetaPOMDP/Bandit-v0", belief=write(tmp_path, text))
@@ -63,6 +63,7 @@ def test_a_bandit_takes_a_row_or_a_column(text, tmp_path):
         ("belief", "0,5;0,5\n", "line 1, column 1: .* decimal point .* got '0,5'"),
         ("belief", "0,5\n0,5\n", "line 1, column 2: .* decimal point"),
         ("belief", "0.5,,0.5\n", "line 1, column 2: expected a probability"),
+        ("belief", "#DIV/0!\n1\n", "line 1, column 1: .* got '#DIV/0!'"),
         ("belief", "nan\n1\n", "line 1, column 1: expected a probability"),
     ],
 )

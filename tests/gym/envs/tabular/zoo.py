@@ -5,6 +5,7 @@ import numpy as np
 
 import meta_pomdp_gym as mpg
 import meta_pomdp_wrappers as mpw
+from meta_pomdp_gym.envs.tabular.sampling import RowSampler
 
 KINDS = ("state goals", "action goals", "trajectories", "trajectories with actions")
 S, A, HORIZON = 5, 3, 3
@@ -41,25 +42,22 @@ def random_problem(kind, seed, *, stochastic, targets=3):
 
 
 class OneAttempt(gym.Env):
-    """Spends one random number on each draw that has a choice, as the native environment does."""
+    """Draws with the sampler of the native environment, so that one seed gives both one path."""
 
     def __init__(self, mdp):
         self.mdp = mdp
+        self.starts, self.moves = RowSampler([mdp.initial]), RowSampler(mdp.transitions)
         self.observation_space = gym.spaces.Discrete((mdp.horizon + 1) * mdp.n_states)
         self.action_space = gym.spaces.Discrete(mdp.n_actions)
 
-    def draw(self, chances):
-        uniform = self.np_random.random() if np.count_nonzero(chances) > 1 else 0.5
-        return int(np.searchsorted(np.cumsum(chances), uniform, side="right"))
-
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        self.steps, self.state = 0, self.draw(self.mdp.initial)
+        self.steps, self.state = 0, self.starts.draw(0, self.np_random)
         return self.state, {}
 
     def step(self, action):
-        row = self.mdp.transitions.toarray()[self.state * self.mdp.n_actions + action]
-        self.steps, self.state = self.steps + 1, self.draw(row)
+        row = self.state * self.mdp.n_actions + action
+        self.steps, self.state = self.steps + 1, self.moves.draw(row, self.np_random)
         ended = self.steps == self.mdp.horizon or bool(self.mdp.terminal[self.state])
         return self.steps * self.mdp.n_states + self.state, 0.0, ended, False, {}
 
