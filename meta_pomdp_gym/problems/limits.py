@@ -1,8 +1,14 @@
-"""Limits on the size of a problem. They are checked before anything is allocated."""
+"""Limits on a problem. Those on its size are checked before anything is allocated."""
+
+import numpy as np
+
+from meta_pomdp_wrappers.checks import FloatArray, IntArray
 
 MAX_HORIZON = 100_000
 # The entries of one array: a policy, the transitions or the target trajectories. 800 MB of float64.
 MAX_ENTRIES = 100_000_000
+# Below this, a solver's probabilities and their reciprocals leave the range of a float.
+MIN_HIT_PROBABILITY = 1e-290
 
 
 def check_entries(name: str, entries: int) -> None:
@@ -19,3 +25,12 @@ def check_size(n_states: int, n_actions: int, horizon: int) -> None:
         f"a policy for horizon {horizon:,}, {n_states:,} states and {n_actions:,} actions",
         horizon * n_states * n_actions,
     )
+
+
+def check_hits_in_range(targets: IntArray, hits: FloatArray) -> None:
+    """Refuses a problem whose `targets` even a good policy hits too rarely to compute with."""
+    if hits.min() < MIN_HIT_PROBABILITY:
+        raise ValueError(
+            f"target {targets[np.argmin(hits)]} is all but unreachable: the probability of hitting "
+            f"it is below the limit of {MIN_HIT_PROBABILITY:g}"
+        )

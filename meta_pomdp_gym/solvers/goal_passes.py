@@ -24,7 +24,6 @@ class GoalPasses:
 
     Attributes:
         policy: Action probabilities, `(horizon, A, S)`. They start uniform.
-        states: The state distributions `(horizon, S)` that `hits` last found.
     """
 
     def __init__(self, problem: GoalProblem) -> None:
@@ -36,19 +35,23 @@ class GoalPasses:
         self._forward = [_fastest(moves.T)] * (horizon - 1) + [_fastest(endings.T)]
         self._initial = problem.mdp.initial
         self.policy = np.full((horizon, n_actions, n_states), 1 / n_actions)
-        self.states = np.empty((horizon, n_states))
+        self._states = np.empty((horizon, n_states))
 
     def hits(self) -> FloatArray:
         """Returns the probability that the policy hits each goal, kept above 0."""
         reached = self._initial
         for step, arrivals in enumerate(self._forward):
-            self.states[step] = reached
+            self._states[step] = reached
             reached = arrivals @ (self.policy[step] * reached).ravel()
         return np.maximum(reached, TINY)
 
+    def visits(self) -> FloatArray:
+        """Returns the policy's occupancy. Call `hits` first."""
+        return self.policy * self._states[:, None]
+
     def best_values(self, weights: FloatArray) -> tuple[float, FloatArray]:
         """Returns the most that any policy earns, from the start and from each step and state."""
-        values = np.empty_like(self.states)
+        values = np.empty_like(self._states)
         for step, action_values in self._backups(weights, values):
             action_values.max(axis=0, out=values[step])
         return float(self._initial @ values[0]), values
@@ -59,7 +62,7 @@ class GoalPasses:
         By Jensen's inequality the new regret is at most the old policy's mean of `weights` times
         the ratio of old to new path probability. This pass minimises that bound.
         """
-        values = np.empty_like(self.states)
+        values = np.empty_like(self._states)
         for step, action_values in self._backups(weights, values):
             shares = self.policy[step] * np.sqrt(action_values + TINY)
             total = shares.sum(axis=0)
@@ -71,7 +74,7 @@ class GoalPasses:
 
         Returns that maximum, whose gradient in `weights` is the new policy's `hits`.
         """
-        values = np.empty_like(self.states)
+        values = np.empty_like(self._states)
         for step, shares in self._backups(weights, values):
             best = shares.max(axis=0)
             shares -= best

@@ -19,6 +19,7 @@ from functools import partial
 import numpy as np
 
 from meta_pomdp_gym.problems import GoalProblem
+from meta_pomdp_gym.problems.limits import check_hits_in_range
 from meta_pomdp_gym.solvers.goal_passes import TINY, GoalPasses
 from meta_pomdp_gym.solvers.occupancies import policy_from_occupancy
 from meta_pomdp_gym.solvers.quasi_newton import Point, QuasiNewton
@@ -35,7 +36,9 @@ _COOLING = 0.7
 _GAP_SHARE = 0.1
 # The share of uniform policy in the prior, through which an abandoned action can come back.
 _EXPLORATION = 0.01
-# The shares of the best policy so far that are tried in a mixture with the newest.
+# The share of the tolerance that is spent on a trace of the first policy.
+_TRACE_SHARE = 0.05
+# The shares of the mixture so far that are tried beside the newest policy.
 _KEPT_SHARES = np.concatenate([[0], np.logspace(-9, -1, 9), np.linspace(0.2, 1, 9)])
 
 
@@ -48,8 +51,7 @@ def search_goals(problem: GoalProblem, tolerance: float) -> tuple[FloatArray, fl
             break
         if search.run_round(temperature):
             temperature = max(_COOLING * temperature, min(temperature, _GAP_SHARE * search.gap))
-    policy = policy_from_occupancy(search.best_visits.transpose(0, 2, 1))
-    return policy, search.log_unit + np.log(search.bound)
+    return search.policy(), search.log_unit + np.log(search.bound)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,19 +66,31 @@ class _GoalSearch:
     """The best policy and bound so far. Regrets are in units of the first one, to stay in range."""
 
     def __init__(self, problem: GoalProblem, tolerance: float) -> None:
-        self.tolerance = tolerance
         self.passes = GoalPasses(problem)
         self.optimizer = QuasiNewton(_MEMORY)
         log_belief = np.log(problem.belief[problem.belief > 0])
-        self.best_hits, self.log_unit = self._warm_up(log_belief)
-        self.best_visits = self.passes.policy * self.passes.states[:, None]
+        hits, self.log_unit = self._warm_up(log_belief)
+        check_hits_in_range(np.flatnonzero(problem.belief), hits)
         self.log_belief = log_belief - self.log_unit
-        self.regret = 1.0
+        self.regret, self.bound = 1.0, 0.0
+
+        # The answer is a trace of this first policy, which neglects no goal, plus the best mixture.
+        trace, visits = _TRACE_SHARE * tolerance, self.passes.visits()
+        self.mixture_share = 1 - trace
+        self.trace_hits, self.trace_visits = trace * hits, trace * visits
+        self.mixture_hits, self.mixture_visits = hits, visits
+
+        self.negligible = np.zeros(len(hits), dtype=bool)
         # Equal weights prove the optimum wherever sqrt(belief) is achievable.
-        self.bound = 0.0
-        self._raise_bound(np.zeros_like(log_belief))
-        self.log_weights = self.log_belief - 2 * np.log(self.best_hits)
+        self._raise_bound(np.zeros(len(hits)))
+        self.log_weights = self.log_belief - 2 * np.log(hits)
         self.values = self._raise_bound(self.log_weights)
+        # Goals that the trace serves well enough get no weight: a line search cannot see them.
+        self.negligible = self._costs(hits) < trace**2 * self.bound / len(hits)
+
+    def policy(self) -> FloatArray:
+        visits = self.mixture_share * self.mixture_visits + self.trace_visits
+        return policy_from_occupancy(visits.transpose(0, 2, 1))
 
     @property
     def gap(self) -> float:
@@ -93,6 +107,8 @@ class _GoalSearch:
             point = self.optimizer.step(dual, point)
             if solved := point.gap <= _GAP_SHARE * min(self.gap, 1):
                 break
+        else:
+            self.optimizer.forget()
         self.log_weights = point.position
         self._lower_regret(point.hits)
         self.values = self._raise_bound(self.log_weights)
@@ -112,43 +128,47 @@ class _GoalSearch:
     def _dual(
         self, log_weights: FloatArray, prior: FloatArray, coldness: FloatArray, temperature: float
     ) -> _DualPoint:
-        weights = np.exp(log_weights)
+        weights, wanted = self._weigh(log_weights)
         soft_value = self.passes.respond(weights, prior, coldness)
         hits = self.passes.hits()
-        # At the optimum both are each goal's part of the regret.
         earned = hits * weights
-        wanted = np.exp((self.log_belief + log_weights) / 2)
-        # Their logarithmic mean makes a lone goal's step follow the logarithm of their ratio.
-        excess = np.abs(np.log(earned + TINY) - np.log(wanted + TINY)) + 1e-9
-        log_mean = np.maximum(earned, wanted) * -np.expm1(-excess) / excess
+        # The colder the policy, the more a goal's hits answer its weight.
         stiffness = 0.1 * weights / (temperature * self._value_scale(weights))
-        # A goal that the policy neglects can be served by a trace of the best policy so far.
-        served = weights * np.maximum(hits, _GAP_SHARE * self.tolerance * self.best_hits) + TINY
+        served = weights * np.maximum(hits, self.trace_hits) + TINY
         return _DualPoint(
             position=log_weights,
             value=soft_value - 2 * wanted.sum(),
             gradient=earned - wanted,
-            curvature=wanted / 2 + stiffness * log_mean + TINY,
+            curvature=wanted / 2 + stiffness * np.maximum(earned, wanted) + TINY,
             hits=hits,
             gap=float(np.sum((served - wanted) ** 2 / served) / wanted.sum()),
         )
+
+    def _weigh(self, log_weights: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Returns the weights and `sqrt(belief * weights)`, which the optimum earns from each."""
+        log_weights = np.where(self.negligible, -np.inf, log_weights)
+        return np.exp(log_weights), np.exp((self.log_belief + log_weights) / 2)
 
     def _value_scale(self, values: FloatArray) -> FloatArray:
         """Returns the unit of temperature. States worth little matter little, and stay warmer."""
         return values + np.sqrt(0.3 * self.bound * (values + 1e-12 * self.bound))
 
+    def _costs(self, hits: FloatArray) -> FloatArray:
+        return np.exp(self.log_belief - np.log(hits))
+
     def _lower_regret(self, hits: FloatArray) -> None:
-        """Keeps the best mixture of the newest policy, which has `hits`, and the best so far."""
-        mixtures = _KEPT_SHARES[:, None] * self.best_hits + (1 - _KEPT_SHARES[:, None]) * hits
-        regrets = np.exp(self.log_belief - np.log(mixtures)).sum(axis=1)
+        """Mixes in as much of the newest policy, which has `hits`, as lowers the regret most."""
+        kept = _KEPT_SHARES[:, None]
+        mixtures = kept * self.mixture_hits + (1 - kept) * hits
+        regrets = self._costs(self.mixture_share * mixtures + self.trace_hits).sum(axis=1)
         best = regrets.argmin()
-        self.regret, self.best_hits, kept = regrets[best], mixtures[best], _KEPT_SHARES[best]
-        self.best_visits *= kept
-        self.best_visits += self.passes.policy * ((1 - kept) * self.passes.states[:, None])
+        self.regret, self.mixture_hits = regrets[best], mixtures[best]
+        self.mixture_visits *= kept[best]
+        self.mixture_visits += (1 - kept[best]) * self.passes.visits()
 
     def _raise_bound(self, log_weights: FloatArray) -> FloatArray:
         """Keeps the bound that these weights prove, if it is higher. Returns their state values."""
-        value, values = self.passes.best_values(np.exp(log_weights))
-        total = np.exp((self.log_belief + log_weights) / 2).sum()
-        self.bound = max(self.bound, total / value * total)
+        weights, wanted = self._weigh(log_weights)
+        value, values = self.passes.best_values(weights)
+        self.bound = max(self.bound, wanted.sum() / value * wanted.sum())
         return values

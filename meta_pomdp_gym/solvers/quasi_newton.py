@@ -51,12 +51,16 @@ class QuasiNewton:
             # The minimum of the parabola through both values and the first slope.
             length *= np.clip(length * slope / (2 * (length * slope - change)), 0.1, 0.5)
         else:
-            self._history.clear()
+            self.forget()
             return objective(start.position)
         move, turn = end.position - start.position, end.gradient - start.gradient
         if (alignment := float(np.vdot(move, turn))) > 0:
             self._history.append((move, turn, alignment))
         return end
+
+    def forget(self) -> None:
+        """Drops the remembered steps, for when they mislead."""
+        self._history.clear()
 
     def _direction(self, point: Point) -> FloatArray:
         direction = -point.gradient
