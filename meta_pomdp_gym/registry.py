@@ -50,7 +50,8 @@ def _register() -> None:
         for name in CONTINUOUS:
             gym.register(_id(name + twin), entry_point=f"{_ENVS}.continuous:{name}{twin}Env")
     for name in ROBUST:
-        gym.register(_id(name), entry_point=f"{_ENVS}.robust:{name}Env")
+        limit = None if name == "RobustBandit" else 1000
+        gym.register(_id(name), entry_point=f"{_ENVS}.robust:{name}Env", max_episode_steps=limit)
 
 
 _register()

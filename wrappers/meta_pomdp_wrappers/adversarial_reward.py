@@ -14,10 +14,10 @@ from meta_pomdp_wrappers.adversaries.opponent import (
     OpposedWrapper,
     require_env,
     reset_needed,
-    snapshot,
     unpayable,
 )
 from meta_pomdp_wrappers.base import Step
+from meta_pomdp_wrappers.batches import snapshot
 from meta_pomdp_wrappers.policies import DistributionPolicy
 
 

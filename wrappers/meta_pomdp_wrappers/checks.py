@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 FloatArray = NDArray[np.float64]
 IntArray = NDArray[np.int64]
 BoolArray = NDArray[np.bool_]
+Range = float | tuple[float, float]
 
 # Wide enough for probabilities that were computed in float32.
 SUM_TOLERANCE = 1e-5
@@ -77,3 +78,21 @@ def probabilities(name: str, value: ArrayLike) -> FloatArray:
     array /= totals
     array.setflags(write=False)
     return array
+
+
+def number_or_range(name: str, value: Any, *, minimum: float = -math.inf) -> tuple[float, float]:
+    """Returns the ends of a `(low, high)` range, or one number twice."""
+    is_range = isinstance(value, tuple | list) or (isinstance(value, np.ndarray) and value.ndim)
+    ends = [number(name, end, minimum=minimum) for end in (value if is_range else [value] * 2)]
+    if len(ends) != 2 or ends[0] > ends[1]:
+        raise ValueError(f"{name} must be a number or (low, high) with low <= high, got {value!r}")
+    return ends[0], ends[1]
+
+
+def check_options(options: dict[str, Any] | None, *known: str) -> dict[str, Any]:
+    """Returns the options of a reset. A misspelt `target` must not pass for a random one."""
+    for key in options or ():
+        if key not in known:
+            allowed = " or ".join(map(repr, known)) or "nothing"
+            raise ValueError(f"options may hold {allowed} for this task, got {key!r}")
+    return options or {}

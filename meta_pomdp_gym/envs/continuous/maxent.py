@@ -8,10 +8,10 @@ import numpy as np
 
 from meta_pomdp_gym.envs.continuous.base import ContinuousEnv
 from meta_pomdp_gym.envs.continuous.task import NO_GOAL, Observation
-from meta_pomdp_gym.envs.tabular.base import check_options
 from meta_pomdp_wrappers import checks
 from meta_pomdp_wrappers.actions import actions_of
 from meta_pomdp_wrappers.base import Step
+from meta_pomdp_wrappers.checks import check_options
 
 REWARDS = ("corrected", "paper")
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from meta_pomdp_gym.envs.continuous.base import ContinuousEnv
 from meta_pomdp_gym.envs.continuous.task import Observation
-from meta_pomdp_gym.envs.tabular.base import check_options
 from meta_pomdp_wrappers import Attempt, MetaPOMDP, Targets, checks
 from meta_pomdp_wrappers.base import Step
+from meta_pomdp_wrappers.checks import check_options
 
 
 class SearchEnv(ContinuousEnv):

@@ -21,7 +21,6 @@ class RobustEnv(AdversarialReward):
         adversary: An adversary. For None or a dict of settings, `default_adversary` makes one.
         temperature: The weight of the adversary's term.
         default_adversary: Makes the task's usual adversary.
-        max_episode_steps: The task's own limit, if it has one.
     """
 
     def __init__(
@@ -30,16 +29,12 @@ class RobustEnv(AdversarialReward):
         adversary: Any,
         temperature: float,
         default_adversary: Callable[..., LearningAdversary],
-        max_episode_steps: int | None = None,
     ) -> None:
         self._was_given_adversary = not isinstance(adversary, Mapping | None)
         if not self._was_given_adversary:
             adversary = default_adversary(**(adversary or {}))
-        if max_episode_steps is not None:
-            task = gym.wrappers.TimeLimit(task, max_episode_steps)
         super().__init__(task, adversary, temperature)
         self.metadata = task.metadata
-        self._step_limit = max_episode_steps
 
     @property
     def spec(self) -> EnvSpec | None:  # type: ignore[override]
@@ -51,5 +46,5 @@ class RobustEnv(AdversarialReward):
                 kwargs = task.spec.kwargs | {"adversary": self._opponent.as_passed}
                 task.spec = replace(task.spec, kwargs=kwargs)
             # Kept, because a MuJoCo task loses its spec when it is pickled.
-            self._cached_spec = replace(task.spec, max_episode_steps=self._step_limit)
+            self._cached_spec = task.spec
         return self._cached_spec

@@ -46,7 +46,7 @@ class RobustLocomotionEnv(RobustEnv):
             observation_space=task.observation_space,
             memory=MEMORY,
         )
-        super().__init__(task, adversary, temperature, default, spec.max_episode_steps)
+        super().__init__(task, adversary, temperature, default)
 
 
 class RobustHalfCheetahEnv(RobustLocomotionEnv):

@@ -74,12 +74,3 @@ class TabularBase:
     @staticmethod
     def _per_task(values: list[Any]) -> Any:
         return values[0] if len(values) == 1 else np.array(values)
-
-
-def check_options(options: dict[str, Any] | None, *known: str) -> dict[str, Any]:
-    """Returns the options of a reset. A misspelt `target` must not pass for a random one."""
-    for key in options or ():
-        if key not in known:
-            allowed = " or ".join(map(repr, known)) or "nothing"
-            raise ValueError(f"options may hold {allowed} for this task, got {key!r}")
-    return options or {}

@@ -8,12 +8,12 @@ from typing import Any
 
 import gymnasium as gym
 
-from meta_pomdp_gym.envs.tabular.base import METADATA, TabularBase, check_options
+from meta_pomdp_gym.envs.tabular.base import METADATA, TabularBase
 from meta_pomdp_gym.envs.tabular.catalog import make_tasks
 from meta_pomdp_gym.envs.tabular.hits import Trajectories
 from meta_pomdp_gym.envs.tabular.rendering import Scene
 from meta_pomdp_gym.envs.tabular.task import Payment
-from meta_pomdp_wrappers.checks import FloatArray, integer
+from meta_pomdp_wrappers.checks import FloatArray, check_options, integer
 
 Step = tuple[int, float, bool, bool, dict[str, Any]]
 

@@ -10,12 +10,12 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from meta_pomdp_gym.envs.tabular.base import METADATA, TabularBase, check_options
+from meta_pomdp_gym.envs.tabular.base import METADATA, TabularBase
 from meta_pomdp_gym.envs.tabular.catalog import make_tasks
 from meta_pomdp_gym.envs.tabular.rendering import Scene
 from meta_pomdp_gym.problems import Problem
 from meta_pomdp_gym.problems.limits import check_entries
-from meta_pomdp_wrappers.checks import BoolArray, FloatArray, IntArray, integer
+from meta_pomdp_wrappers.checks import BoolArray, FloatArray, IntArray, check_options, integer
 
 Copies = IntArray | slice
 # Rewards, terminations and truncations.

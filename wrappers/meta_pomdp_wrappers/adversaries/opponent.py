@@ -7,10 +7,10 @@ from copy import deepcopy
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 
 from meta_pomdp_wrappers.adversaries.learning import LearningAdversary
 from meta_pomdp_wrappers.base import TaskWrapper
+from meta_pomdp_wrappers.batches import snapshot
 from meta_pomdp_wrappers.policies import ByReference, as_density
 
 Adapter = Callable[[Any, gym.Space[Any], gym.Space[Any]], Any]
@@ -67,13 +67,6 @@ class OpposedWrapper(TaskWrapper):
             self._opponent.start_over()
         self._observation = snapshot(observation)
         return observation, info
-
-
-def snapshot(observation: Any) -> Any:
-    """Copies an observation, since the env or the agent may write into it before the next step."""
-    if type(observation) is np.ndarray:
-        return observation.copy()
-    return observation if isinstance(observation, int | np.generic) else deepcopy(observation)
 
 
 def require_env(env: Any) -> None:

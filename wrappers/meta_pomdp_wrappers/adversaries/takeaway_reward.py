@@ -13,10 +13,10 @@ from meta_pomdp_wrappers.adversaries.opponent import (
     OpposedWrapper,
     require_env,
     reset_needed,
-    snapshot,
 )
 from meta_pomdp_wrappers.adversaries.takeaway import takeaway_cost
 from meta_pomdp_wrappers.base import Step
+from meta_pomdp_wrappers.batches import snapshot
 from meta_pomdp_wrappers.policies import DistributionPolicy, FunctionPolicy, as_policy
 
 

@@ -9,10 +9,9 @@ import gymnasium as gym
 import numpy as np
 
 from meta_pomdp_wrappers import checks
-from meta_pomdp_wrappers.checks import BoolArray
+from meta_pomdp_wrappers.checks import BoolArray, Range, number_or_range
 from meta_pomdp_wrappers.dynamics import ledger
 from meta_pomdp_wrappers.dynamics.base import DynamicsWrapper
-from meta_pomdp_wrappers.reward_sets.ranges import Range, number_or_range
 
 
 class _Scale(DynamicsWrapper):

@@ -11,11 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from meta_pomdp_wrappers import batches
-from meta_pomdp_wrappers.checks import FloatArray
+from meta_pomdp_wrappers.checks import FloatArray, Range, number_or_range
 from meta_pomdp_wrappers.evaluation.estimates import Estimate
 from meta_pomdp_wrappers.evaluation.rollouts import Steps
 from meta_pomdp_wrappers.reward_sets.minimum import least_mean
-from meta_pomdp_wrappers.reward_sets.ranges import Range, number_or_range
 
 # The interval looks at every corner of the box of weights.
 MAX_TERMS = 16

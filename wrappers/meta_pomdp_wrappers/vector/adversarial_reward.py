@@ -9,7 +9,8 @@ from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 
 from meta_pomdp_wrappers import batches, checks
 from meta_pomdp_wrappers.actions import actions_of
-from meta_pomdp_wrappers.adversaries.opponent import Opponent, reset_needed, snapshot, unpayable
+from meta_pomdp_wrappers.adversaries.opponent import Opponent, reset_needed, unpayable
+from meta_pomdp_wrappers.batches import snapshot
 from meta_pomdp_wrappers.checks import BoolArray, FloatArray
 
 Info = dict[str, Any]
