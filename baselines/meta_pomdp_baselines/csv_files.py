@@ -39,12 +39,12 @@ def read_rows(path: Path, columns: Mapping[str, type], others: type = str) -> li
         raise ValueError(f"{path} must hold a header and at least one row")
     header = lines[0][1]
     types = {name: columns.get(name, others) for name in (cell.strip().lower() for cell in header)}
-    missing = [name for name in columns if name not in types]
-    if missing or len(types) < len(header):
-        fault = f"lacks {', '.join(map(repr, missing))}" if missing else "repeats a name"
+    if len(types) < len(header):
+        raise ValueError(f"{path} must have distinct column names, got {','.join(header)!r}")
+    if missing := [name for name in columns if name not in types]:
         raise ValueError(
-            f"{path} must start with distinct column names separated by commas, but its first "
-            f"line {fault}: {','.join(header)!r}"
+            f"{path} lacks the column {', '.join(map(repr, missing))}: its first line must name "
+            f"the columns, separated by commas, but is {','.join(header)!r}"
         )
     return [_row(f"{path}, line {line}", types, cells) for line, cells in lines[1:]]
 
@@ -55,7 +55,14 @@ def _row(where: str, types: Mapping[str, type], cells: list[str]) -> Row:
     row = {}
     for (name, kind), cell in zip(types.items(), cells, strict=True):
         try:
-            row[name] = kind(cell.strip())
+            row[name] = _whole(cell) if kind is int else kind(cell.strip())
         except ValueError:
             raise ValueError(f"{where}: {name} must be {_EXAMPLES[kind]}, got {cell!r}") from None
     return row
+
+
+def _whole(cell: str) -> int:
+    """Reads `3`, and the `3.0` that a data frame makes of it."""
+    if not float(cell).is_integer():
+        raise ValueError(cell)
+    return int(float(cell))
