@@ -40,6 +40,7 @@ def build(
         env = make_env(env)
     _check_env(env)
     settings = _settings(name, env, overrides)
+    _check_settings(settings)
     if not stock:
         return _FAST[name](env=env, seed=seed, precision=precision, **settings)
     agent = _STOCK[name](env=env, seed=seed, **settings)
@@ -59,9 +60,19 @@ def _check_env(env: Env) -> None:
         raise ValueError(f"env's actions need finite bounds with low < high, but are {actions}")
 
 
+def _check_settings(settings: dict[str, Any]) -> None:
+    """SB3 takes any value for these, and fails only after the warm-up, if at all."""
+    for key in ("batch_size", "buffer_size"):
+        checks.integer(key, settings[key])
+    for key in ("gamma", "tau"):
+        checks.number(key, settings[key], minimum=0, maximum=1)
+    checks.number("learning_starts", settings["learning_starts"], minimum=0)
+    if not callable(settings["learning_rate"]):
+        checks.number("learning_rate", settings["learning_rate"], minimum=0)
+
+
 def _settings(name: str, env: Env, overrides: dict[str, Any]) -> dict[str, Any]:
     settings = defaults.default_settings(_env_id(env))
-    # SB3 writes into the dictionaries that it is given.
     policy_kwargs = deepcopy(settings["policy_kwargs"]) | (overrides.get("policy_kwargs") or {})
     temperature = _temperature(name, env, settings.pop("ent_coef"), overrides.get("ent_coef"))
     has_dict_observations = isinstance(env.observation_space, gym.spaces.Dict)
@@ -71,7 +82,9 @@ def _settings(name: str, env: Env, overrides: dict[str, Any]) -> dict[str, Any]:
         noise = NormalActionNoise(zeros, zeros + defaults.TD3_EXPLORATION_NOISE)
         settings |= defaults.TD3_ONLY | {"action_noise": noise}
 
-    settings |= overrides | {"policy_kwargs": policy_kwargs}
+    # SB3 writes into the dictionaries that it is given.
+    settings |= {key: dict(v) if isinstance(v, dict) else v for key, v in overrides.items()}
+    settings["policy_kwargs"] = policy_kwargs
     settings.pop("ent_coef", None)
     if name != "td3":
         settings["temperature" if name == "fictitious-play" else "ent_coef"] = temperature
@@ -107,7 +120,12 @@ def _describe(env: Env) -> str:
 
     Unlike `env.spec`, it copies no wrapper's arguments and always crosses a process boundary.
     """
-    return str(env.env_method("__str__", indices=0)[0] if isinstance(env, VecEnv) else env)
+    if not isinstance(env, VecEnv):
+        return str(env)
+    try:
+        return str(env.env_method("__str__", indices=0)[0])
+    except (AttributeError, NotImplementedError):  # A VecEnv need not hold Gymnasium envs.
+        return ""
 
 
 def _env_id(env: Env) -> str:
@@ -116,4 +134,8 @@ def _env_id(env: Env) -> str:
 
 
 def _pays_log_q_bonus(env: Env) -> bool:
-    return "<AdversarialReward<" in _describe(env)
+    if "<AdversarialReward<" not in _describe(env):
+        return False
+    if isinstance(env, VecEnv):
+        return any(env.get_attr("temperature"))
+    return bool(env.get_wrapper_attr("temperature"))

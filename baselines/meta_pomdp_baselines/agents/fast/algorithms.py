@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 from stable_baselines3 import SAC, TD3
-from stable_baselines3.common.noise import ActionNoise
+from stable_baselines3.common.noise import ActionNoise, NormalActionNoise
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.type_aliases import RolloutReturn
 from torch import nn
@@ -15,7 +15,7 @@ from torch import nn
 from meta_pomdp_baselines.agents.fast import products
 from meta_pomdp_baselines.agents.fast.batches import float_rows, sample_batch
 from meta_pomdp_baselines.agents.fast.coverage import reason_not_covered
-from meta_pomdp_baselines.agents.fast.updates import SacUpdate, Td3Update
+from meta_pomdp_baselines.agents.fast.updates import SacUpdate, Td3Update, clip
 from meta_pomdp_baselines.agents.fictitious_play import FictitiousPlay
 
 # In a narrower network, converting to bfloat16 and back costs what the products save.
@@ -44,7 +44,8 @@ class FastAlgorithm(OffPolicyAlgorithm):
         self._precision_asked = precision
         super().__init__(*args, **kwargs)
 
-    def train(self, gradient_steps: int, batch_size: int = 256) -> None:
+    def train(self, gradient_steps: int, batch_size: int | None = None) -> None:
+        batch_size = batch_size or self.batch_size
         if self._update is None:
             super().train(gradient_steps, batch_size)
             return
@@ -64,7 +65,7 @@ class FastAlgorithm(OffPolicyAlgorithm):
             self.logger.record(f"train/{key}", sum(values) / len(values))
 
     def collect_rollouts(self, *args: Any, **kwargs: Any) -> RolloutReturn:
-        if not self.policy.training:
+        if self._update is not None and not self.policy.training:
             # SB3 begins by putting every module in evaluation mode, which the fast update never
             # leaves. That takes longer than a step of most environments, so skip the one call.
             attributes = vars(self.policy)
@@ -99,7 +100,7 @@ class FastAlgorithm(OffPolicyAlgorithm):
             scaled = self._update.act(float_rows(self._last_obs))
         scaled = scaled.reshape(-1, *self.action_space.shape or ())
         if action_noise is not None:
-            scaled = np.clip(scaled + action_noise(), -1, 1)
+            scaled = clip(scaled + _draw(action_noise), -1, 1)
         return self.policy.unscale_action(scaled), scaled
 
     def _excluded_save_params(self) -> list[str]:
@@ -128,6 +129,14 @@ class FastFictitiousPlay(FictitiousPlay, FastSAC):
             return super()._gaussian(observations)
         with torch.no_grad():
             return self._update.gaussian(float_rows(observations))
+
+
+def _draw(noise: ActionNoise) -> np.ndarray:
+    """Returns `noise()`. Gaussian noise gets the same numbers without NumPy's slow checks."""
+    if type(noise) is not NormalActionNoise:
+        return noise()
+    normal = np.random.standard_normal(np.broadcast(noise._mu, noise._sigma).shape)  # noqa: NPY002
+    return (normal * noise._sigma + noise._mu).astype(noise._dtype)
 
 
 def _gains_from_bfloat16(policy: nn.Module) -> bool:

@@ -26,24 +26,37 @@ def reason_not_covered(agent: Any) -> str | None:
         return "the observations are images, or not a Box"
     if agent.use_sde:
         return "use_sde is on"
-    if agent.policy.activation_fn is not nn.ReLU:
-        return "the activation is not ReLU"
     for module in agent.policy.modules():
         if type(module) not in _NETWORKS | _PARTS:
             return f"the policy contains a {type(module).__name__}"
         if _has_hooks(module):
             return "a module has hooks"
-    if not (agent.actor.net_arch and agent.policy.critic_kwargs["net_arch"]):
-        return "a network has no hidden layer"
-    for network in (agent.actor, agent.critic):
-        if not all(_is_plain(parameter) for parameter in network.parameters()):
+    if not _has_relu_networks(agent):
+        return "a network is not one or more hidden layers with ReLU"
+
+    trained = [(net.optimizer, list(net.parameters())) for net in (agent.actor, agent.critic)]
+    if getattr(agent, "ent_coef_optimizer", None) is not None:
+        trained.append((agent.ent_coef_optimizer, [agent.log_ent_coef]))
+    for optimizer, parameters in trained:
+        if not all(_is_plain(parameter) for parameter in parameters):
             return "a parameter is frozen, has hooks or is not float32"
-        if not _is_plain_adam(network.optimizer):
-            return "the optimizer is not plain Adam"
-    entropy_optimizer = getattr(agent, "ent_coef_optimizer", None)
-    if entropy_optimizer is not None and not _is_plain_adam(entropy_optimizer):
-        return "the optimizer is not plain Adam"
+        if not _is_plain_adam(optimizer, parameters):
+            return "an optimizer is not plain Adam on all of its network"
     return None
+
+
+def _has_relu_networks(agent: Any) -> bool:
+    actor = agent.actor
+    if isinstance(actor, sac.Actor):
+        actor_fits = _is_relu_stack(actor.latent_pi, then=[])
+    else:
+        actor_fits = _is_relu_stack(actor.mu, then=[nn.Linear, nn.Tanh])
+    return actor_fits and all(_is_relu_stack(q, then=[nn.Linear]) for q in agent.critic.q_networks)
+
+
+def _is_relu_stack(network: nn.Sequential, then: list[type[nn.Module]]) -> bool:
+    depth = (len(network) - len(then)) // 2
+    return depth > 0 and [type(part) for part in network] == [nn.Linear, nn.ReLU] * depth + then
 
 
 def _has_hooks(module: nn.Module) -> bool:
@@ -56,9 +69,12 @@ def _is_plain(parameter: nn.Parameter) -> bool:
     return parameter.requires_grad and parameter.dtype is torch.float32 and not has_hooks
 
 
-def _is_plain_adam(optimizer: torch.optim.Optimizer) -> bool:
+def _is_plain_adam(optimizer: torch.optim.Optimizer, parameters: list[nn.Parameter]) -> bool:
+    groups = optimizer.param_groups
+    has_hooks = optimizer._optimizer_step_pre_hooks or optimizer._optimizer_step_post_hooks
     return (
         type(optimizer) is torch.optim.Adam
-        and not (optimizer._optimizer_step_pre_hooks or optimizer._optimizer_step_post_hooks)
-        and not any(group.get(key) for group in optimizer.param_groups for key in _ADAM_VARIANTS)
+        and not (has_hooks or "step" in vars(optimizer))
+        and not any(group.get(variant) for group in groups for variant in _ADAM_VARIANTS)
+        and {id(p) for group in groups for p in group["params"]} == {id(p) for p in parameters}
     )

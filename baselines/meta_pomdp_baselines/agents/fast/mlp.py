@@ -44,7 +44,7 @@ class Mlp:
         hidden = self._cast(products.affine(inputs, weight, bias, relu=True))
         for weight, bias in self._middle:
             trace.append((hidden, self._cast(weight)))
-            hidden = products.affine(*trace[-1], bias, relu=True)
+            hidden = products.affine(*trace[-1], self._cast(bias), relu=True)
         weight, bias = _joined(self._head_weights), _joined(self._head_biases)
         trace.append((hidden, weight))
         return products.affine(hidden.float(), weight, bias, relu=False), trace

@@ -39,7 +39,7 @@ class SacUpdate:
     def gaussian(self, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Returns the actor's mean and log deviation before the tanh."""
         mean, log_std = _halves(self._acting.forward(torch.from_numpy(observations))[0])
-        return mean, _clip(log_std, LOG_STD_MIN, LOG_STD_MAX)
+        return mean, clip(log_std, LOG_STD_MIN, LOG_STD_MAX)
 
     def act(self, observations: np.ndarray) -> np.ndarray:
         """Draws actions on `[-1, 1]`."""
@@ -55,10 +55,11 @@ class SacUpdate:
         both = np.concatenate([batch.observations, batch.next_observations])
         outputs, trace = self._actor.forward(torch.from_numpy(both))
         mean, raw_log_std = _halves(outputs)
-        log_std = _clip(raw_log_std, LOG_STD_MIN, LOG_STD_MAX)
+        log_std = clip(raw_log_std, LOG_STD_MIN, LOG_STD_MAX)
         noise = np.concatenate([_normal(batch.actions.shape), _normal(batch.actions.shape)])
         deviation = np.exp(log_std) * noise
-        actions = np.tanh(mean + deviation)
+        # Near ±1 the slope depends on the last bit of the tanh, so this is torch's, as in SB3.
+        actions = torch.from_numpy(mean + deviation).tanh_().numpy()
         slope = 1 - actions * actions
         padded_slope = slope + _TANH_EPSILON
         surprise = 0.5 * noise * noise + log_std + np.log(padded_slope)
@@ -114,9 +115,9 @@ class Td3Update:
         """Takes the step that `_n_updates` has just counted, and returns the figures to log."""
         agent = self._agent
         noise = agent.target_policy_noise * _normal(batch.actions.shape)
-        noise = _clip(noise, -agent.target_noise_clip, agent.target_noise_clip)
+        noise = clip(noise, -agent.target_noise_clip, agent.target_noise_clip)
         outputs, _ = self._actor_target.forward(torch.from_numpy(batch.next_observations))
-        next_actions = _clip(np.tanh(outputs.numpy()) + noise, -1, 1)
+        next_actions = clip(np.tanh(outputs.numpy()) + noise, -1, 1)
         critic_loss = self._critics.fit(agent.critic.optimizer, batch, next_actions, 0.0, 1.0)
         if agent._n_updates % agent.policy_delay:
             return {"critic_loss": critic_loss}
@@ -159,6 +160,6 @@ def _normal(shape: tuple[int, ...]) -> np.ndarray:
     return torch.randn(shape, dtype=torch.float32).numpy()
 
 
-def _clip(array: np.ndarray, low: float, high: float) -> np.ndarray:
+def clip(array: np.ndarray, low: float, high: float) -> np.ndarray:
     """`np.clip` at a fraction of its fixed cost."""
     return np.minimum(np.maximum(array, low), high)
