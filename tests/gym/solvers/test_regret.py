@@ -1,0 +1,166 @@
+import cvxpy as cp
+import gymnasium as gym
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import meta_pomdp_gym as mpg
+from meta_pomdp_gym.envs.tabular.catalog import grid_problem
+from meta_pomdp_gym.solvers import goal_search, trajectory_search
+from tests.gym.solvers import references as ref
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+KINDS = [
+    (ref.random_goal_problem, ref.cvxpy_goal_regret),
+    (ref.random_trajectory_problem, ref.cvxpy_trajectory_regret),
+]
+
+
+def certified(problem, tolerance=1e-4):
+    best = mpg.minimize_regret(problem, tolerance=tolerance)
+    assert best.policy.shape == problem.mdp.policy_shape
+    assert best.value == pytest.approx(mpg.expected_attempts(problem, best.policy), rel=1e-9)
+    assert 0 <= best.gap <= tolerance
+    return best
+
+
+def assert_brackets(best, optimum, slack=1e-6):
+    assert best.value / (1 + best.gap) <= optimum * (1 + slack)
+    assert best.value >= optimum * (1 - slack)
+
+
+def slippery_chain(length, success):
+    """Action 1 moves on with probability `success`. All else leads back to the start."""
+    transitions = np.zeros((length + 1, 2, length + 1))
+    transitions[:, 1] = success * np.eye(length + 1, k=1)
+    transitions[..., 0] = 1 - transitions.sum(axis=2)
+    return mpg.TabularMDP(transitions, np.eye(length + 1)[0], horizon=length)
+
+
+def test_the_square_root_rule_on_three_arms():
+    best = certified(mpg.GoalProblem.bandit([0.5, 0.3, 0.2]))
+    np.testing.assert_allclose(best.policy, [[[0.415446, 0.321803, 0.262751]]], atol=1e-6)
+    assert (best.value, best.gap) == (pytest.approx(2.896950), 0)
+
+
+def test_a_bandit_of_100000_arms():
+    best = certified(mpg.GoalProblem.bandit(np.full(100_000, 1e-5)))
+    assert best.value == pytest.approx(100_000)
+
+
+def test_the_regret_ratio_replaces_theorem_a3():
+    problem, policy = mpg.GoalProblem.bandit([0.5, 0.3, 0.2]), np.array([0.1, 0.2, 0.7])
+    best = mpg.minimize_regret(problem)
+    ratio = mpg.expected_attempts(problem, policy) / best.value
+    assert ratio == pytest.approx(np.sum(best.policy**2 / policy))
+
+
+def test_appendix_d():
+    mdp = ref.deterministic_mdp([[1, 2], [3, 4], [3, 4], [3, 3], [4, 4]], horizon=2)
+    problem = mpg.TrajectoryProblem(mdp, [[0, 1, 3], [0, 1, 4]], [0.5, 0.5])
+    assert certified(problem).value == pytest.approx(2)
+    three_ways = [[2 / 3, 1 / 3], [0.5, 0.5], [1, 0], [1, 0], [1, 0]]
+    assert mpg.expected_attempts(problem, three_ways) == pytest.approx(3)
+
+
+@pytest.mark.parametrize(("make", "peer"), KINDS)
+@pytest.mark.parametrize("by_action", [False, True])
+@pytest.mark.parametrize("seed", range(6))
+def test_agrees_with_cvxpy_at_every_tolerance(make, peer, by_action, seed):
+    rng = np.random.default_rng(seed)
+    mdp = ref.random_mdp(rng, 6, 3, 4, outcomes=1 + seed % 3, starts=1 + seed % 2)
+    problem = make(rng, mdp, by_action=by_action)
+    optimum = peer(problem)
+    for tolerance in (0.5, 1e-2, 1e-4, 1e-6):
+        assert_brackets(certified(problem, tolerance), optimum)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_agrees_with_the_best_mixture_of_all_deterministic_policies(seed):
+    rng = np.random.default_rng(seed)
+    problem = ref.random_goal_problem(rng, ref.random_mdp(rng, 3, 2, 2), by_action=seed % 2)
+    policies, possible = ref.deterministic_policies(problem.mdp), problem.belief > 0
+    hits = np.array([ref.enumerated_hits(problem, policy)[possible] for policy in policies])
+    mixture = cp.Variable(len(hits), nonneg=True)
+    regret = problem.belief[possible] @ cp.inv_pos(mixture @ hits)
+    optimum = cp.Problem(cp.Minimize(regret), [cp.sum(mixture) == 1]).solve(cp.CLARABEL)
+    assert_brackets(certified(problem), optimum)
+
+
+@pytest.mark.parametrize("make", [ref.random_goal_problem, ref.random_trajectory_problem])
+@settings(max_examples=60)
+@given(st.integers(0, 2**32), st.booleans(), st.sampled_from([1, 5, 40]))
+def test_awkward_problems_are_certified_and_no_policy_beats_the_bound(make, seed, by_action, skew):
+    rng = np.random.default_rng(seed)
+    sizes = rng.integers([3, 1, 1], [15, 5, 10])
+    outcomes, starts, terminals = rng.integers([1, 1, 0], 4)
+    mdp = ref.random_mdp(rng, *sizes, outcomes=outcomes, starts=starts, terminals=terminals)
+    problem = make(rng, mdp, by_action=by_action, skew=skew)
+    best = certified(problem)
+    for share in (1e-4, 1e-2, 1):
+        rival = (1 - share) * best.policy + share * ref.random_policy(rng, mdp)
+        assert mpg.expected_attempts(problem, rival) >= best.value / (1 + best.gap) * (1 - 1e-12)
+
+
+def test_a_slippery_grid_reaches_the_square_root_bound_only_with_time_to_spare():
+    roomy, tight = (grid_problem(6, slip=0.4, horizon=h, problem_seed=1) for h in (30, 10))
+    bound = np.sqrt(roomy.belief).sum() ** 2
+    assert_brackets(certified(roomy), bound)
+    best = certified(tight)
+    assert best.value > 1.001 * bound
+    assert_brackets(best, ref.cvxpy_goal_regret(tight))
+
+
+def test_frozen_lake_with_its_holes():
+    mdp = mpg.TabularMDP.from_gymnasium(gym.make("FrozenLake-v1"), horizon=12)
+    problem = mpg.GoalProblem(mdp, np.full(16, 1 / 16))
+    assert_brackets(certified(problem), ref.cvxpy_goal_regret(problem))
+
+
+def test_a_barely_reachable_goal():
+    problem = mpg.GoalProblem(slippery_chain(100, 0.01), np.full(101, 1 / 101))
+    hardest_only = 1e200 / 101
+    assert hardest_only < certified(problem).value < 1.03 * hardest_only
+
+
+def test_a_goal_that_the_uniform_policy_hits_too_rarely_for_a_float():
+    problem = mpg.GoalProblem(slippery_chain(1200, 0.999), np.eye(1201)[-1])
+    assert_brackets(certified(problem), 0.999**-1200)
+
+
+def test_a_regret_past_the_range_of_a_float_is_refused():
+    mdp = slippery_chain(40, 1e-10)
+    with pytest.raises(ValueError, match="target 40 is all but unreachable"):
+        mpg.minimize_regret(mpg.GoalProblem(mdp, np.eye(41)[-1]))
+    with pytest.raises(ValueError, match="target 0 is all but unreachable"):
+        mpg.minimize_regret(mpg.TrajectoryProblem(mdp, [np.arange(41)], [1]))
+
+
+def test_the_bound_closes_where_remembering_the_path_would_help():
+    mdp = ref.deterministic_mdp([[0, 0]], horizon=2)
+    repeats = mpg.TrajectoryProblem(mdp, [[0, 0, 0]] * 2, [0.9, 0.1], actions=[[0, 0], [1, 1]])
+    assert_brackets(certified(repeats), (0.9 ** (1 / 3) + 0.1 ** (1 / 3)) ** 3)
+
+
+def test_a_repeated_trajectory_is_one_target():
+    mdp = ref.deterministic_mdp([[0, 1], [0, 1]], horizon=1)
+    problem = mpg.TrajectoryProblem(mdp, [[0, 0], [0, 1], [0, 1]], [0.5, 0.25, 0.25])
+    assert certified(problem).value == pytest.approx(2)
+
+
+@pytest.mark.parametrize(("make", "peer"), KINDS)
+def test_a_search_that_is_cut_short_warns_and_reports_a_true_gap(make, peer, monkeypatch):
+    monkeypatch.setattr(goal_search, "_MAX_ROUNDS", 1)
+    monkeypatch.setattr(trajectory_search, "_MAX_ROUNDS", 1)
+    rng = np.random.default_rng(0)
+    problem = make(rng, ref.random_mdp(rng, 6, 3, 4, outcomes=3))
+    with pytest.warns(RuntimeWarning, match="proved a gap of"):
+        best = mpg.minimize_regret(problem)
+    assert_brackets(best, peer(problem))
+
+
+@pytest.mark.parametrize("tolerance", [0, -1, np.nan])
+def test_a_bad_tolerance_is_refused(tolerance):
+    with pytest.raises(ValueError, match="tolerance must be"):
+        mpg.minimize_regret(mpg.GoalProblem.bandit([1]), tolerance=tolerance)
