@@ -16,7 +16,7 @@ from meta_pomdp_baselines.runs import RunFolder
 from meta_pomdp_baselines.runs.settings import _default_temperature as default_temperature
 from meta_pomdp_baselines.tasks import make_task, meta_pomdp_kwargs, task_source
 from meta_pomdp_gym import meta_pomdp_id
-from meta_pomdp_wrappers import Estimate, Kind, SB3Policy, evaluate, evaluate_regret
+from meta_pomdp_wrappers import Estimate, Kind, SB3Policy, checks, evaluate, evaluate_regret
 from meta_pomdp_wrappers.evaluation.report import Report
 from meta_pomdp_wrappers.stress import StressReport, count_stress_episodes, stress_test
 
@@ -62,7 +62,8 @@ class Trial:
         if temperature is None:
             fallback = default_temperature(env, kwargs, {})
             temperature = _agreed("--temperature", [s.temperature for s in own], fallback)
-        return cls(policies, env, kwargs, temperature)
+        make_task(env, **kwargs).close()  # A regret report would not meet every argument.
+        return cls(policies, env, kwargs, checks.number("temperature", temperature, minimum=0))
 
     def score(self, episodes: int | None, seed: int) -> Report:
         """Returns the first policy's regret on a meta-POMDP, and its return on any other task."""

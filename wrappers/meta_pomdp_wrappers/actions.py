@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from operator import le
+from operator import le, length_hint
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike, NDArray
 
+from meta_pomdp_wrappers import batches
 from meta_pomdp_wrappers.checks import FloatArray, IntArray
 
 # Rescaling in float32 can leave an action this far past a bound, relative to the bound's size.
@@ -37,12 +38,35 @@ class Actions:
 
     def checked(self, actions: Any) -> Any:
         """Returns a batch of actions in the space's own shape and type, after `check`."""
+        if isinstance(actions, dict | tuple):
+            actions = [batches.take(actions, row) for row in range(batches.size(actions))]
         for action in actions:
             self.check(action)
         return actions
 
     def _outside(self, action: Any) -> ValueError:
         return ValueError(f"action {action!r} is outside the action space {self.space}")
+
+
+class _CompositeActions(Actions):
+    """A `Dict` or `Tuple` space, whose parts are checked as they would be alone."""
+
+    def __init__(self, space: spaces.Dict | spaces.Tuple) -> None:
+        super().__init__(space)
+        parts = space.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
+        self._parts: dict[Any, Actions] = {key: actions_of(part) for key, part in parts}
+        self.point_entropy = sum(part.point_entropy for part in self._parts.values())
+
+    @property
+    def log_volume(self) -> float:
+        return sum(part.log_volume for part in self._parts.values())
+
+    def check(self, action: Any) -> None:
+        keys = action if isinstance(action, dict) else range(length_hint(action))
+        if set(keys) != self._parts.keys():
+            raise self._outside(action)
+        for key, part in self._parts.items():
+            part.check(action[key])
 
 
 class _ArrayActions(Actions):
@@ -71,7 +95,13 @@ class _ArrayActions(Actions):
 
     def _rows(self, actions: ArrayLike) -> NDArray[Any]:
         """Returns valid actions as `(batch, dimensions)`."""
-        array = np.asarray(actions)
+        try:
+            array = np.asarray(actions)
+        except ValueError:
+            raise ValueError(
+                f"{actions!r} are not actions in {self.space}; a function must return the action "
+                "alone, so pass an SB3 model itself and not its predict"
+            ) from None
         if array.shape[1:] != self.shape or array.ndim == 0:
             raise ValueError(
                 f"an action of shape {array.shape[1:]} is outside the action space {self.space}, "
@@ -90,23 +120,24 @@ class _ArrayActions(Actions):
 
 
 class DiscreteActions(_ArrayActions):
-    """A `Discrete`, `MultiDiscrete` or `MultiBinary` space, as choices counted from zero."""
+    """A space of integers, as choices counted from zero."""
 
     point_entropy = 0.0
     _kinds = "iub"
 
     def __init__(self, space: spaces.Space[Any]) -> None:
         sizes: ArrayLike
+        start = getattr(space, "start", 0)
         if isinstance(space, spaces.Discrete):
             sizes = space.n
         elif isinstance(space, spaces.MultiDiscrete):
             sizes = space.nvec
+        elif isinstance(space, spaces.Box):
+            start, sizes = space.low, space.high.astype(np.int64) - space.low + 1
         else:
             sizes = np.full(space.shape or (), 2)
         self.sizes: IntArray = np.ravel(sizes).astype(np.int64)
-        self.start: IntArray = np.resize(getattr(space, "start", 0), len(self.sizes)).astype(
-            np.int64
-        )
+        self.start: IntArray = np.resize(start, len(self.sizes)).astype(np.int64)
         super().__init__(space, self.start, self.start + self.sizes - 1)
 
     @property
@@ -177,4 +208,8 @@ def actions_of(space: spaces.Space[Any]) -> Actions:
         return DiscreteActions(space)
     if isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.floating):
         return BoxActions(space)
+    if isinstance(space, spaces.Box) and space.is_bounded():
+        return DiscreteActions(space)
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        return _CompositeActions(space)
     return Actions(space)

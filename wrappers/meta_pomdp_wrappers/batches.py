@@ -5,6 +5,16 @@ from copy import deepcopy
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
+
+
+def check_space(space: spaces.Space[Any]) -> None:
+    """Raises `TypeError` unless observations from `space` have one shape, and so can be batched."""
+    if isinstance(space, spaces.Sequence | spaces.Graph | spaces.OneOf):
+        raise TypeError(f"observations must have a fixed shape, which those in {space} lack")
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        for part in space.values() if isinstance(space, spaces.Dict) else space.spaces:
+            check_space(part)
 
 
 def stack(items: Sequence[Any]) -> Any:

@@ -34,7 +34,7 @@ class Targets:
 
 
 def final_state(attempt: Attempt, target: Any) -> bool:
-    """Succeeds when the attempt's last observation equals the target."""
+    """Succeeds when the attempt's last observation equals the target, on a dict's own keys."""
     return _equal(attempt.observations[-1], target)
 
 
@@ -63,6 +63,8 @@ class WithinRadius:
 
     def __call__(self, attempt: Attempt, target: ArrayLike) -> bool:
         last = attempt.observations[-1]
+        if isinstance(last, dict) and isinstance(self.position, slice | list):
+            raise ValueError(f"position must be a function or one of the keys {list(last)}")
         position = self.position(last) if callable(self.position) else last[self.position]
         _check_shapes(np.ravel(position), np.ravel(target))
         return bool(np.linalg.norm(np.ravel(position) - np.ravel(target)) <= self.radius)
@@ -70,7 +72,7 @@ class WithinRadius:
 
 def _equal(observation: Any, target: Any) -> bool:
     if isinstance(observation, dict):
-        return all(_equal(part, target[key]) for key, part in observation.items())
+        return all(_equal(observation[key], part) for key, part in target.items())
     if isinstance(observation, tuple):
         return all(_equal(*pair) for pair in zip(observation, target, strict=True))
     observation, target = np.asarray(observation), np.asarray(target)

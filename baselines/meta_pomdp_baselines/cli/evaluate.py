@@ -26,7 +26,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option("--seed", type=int, default=0)
 @click.option("--deterministic", is_flag=True, help="Take each model's action without its noise.")
 @click.option("--vec-normalize", type=_FILE, help="The model's saved VecNormalize statistics.")
-@click.option("--raw-observations", is_flag=True, help="Its VecNormalize scaled only rewards.")
+@click.option("--raw-observations", is_flag=True, help="The model needs no such statistics.")
 @click.option("--trusted", is_flag=True, help="Let the zip run its code, for custom classes.")
 @click.option("--stress", is_flag=True, help="Compare models under changed rewards and dynamics.")
 @click.option("--json", "json_path", type=_FILE, help="Save the report here.")
@@ -51,9 +51,13 @@ def command(
         raise click.UsageError("--plot, and more than one model, need --stress")
     if vec_normalize and (raw_observations or len(models) > 1):
         raise click.UsageError("--vec-normalize is for one model, without --raw-observations")
-    for path in (json_path, plot_path):
-        if path and not path.parent.is_dir():
+    inputs = [*models, *(f"{model}.zip" for model in models), vec_normalize]
+    inputs += [model / name for model in models for name in ("run.json", "model.zip", "curve.csv")]
+    for path in filter(None, (json_path, plot_path)):
+        if not path.parent.is_dir():
             raise click.UsageError(f"cannot write {path}: there is no folder {path.parent}")
+        if path.resolve() in {Path(used).resolve() for used in inputs if used}:
+            raise click.UsageError(f"cannot write {path}: it is one of the files being scored")
 
     from meta_pomdp_baselines.trials import Trial
 

@@ -34,5 +34,17 @@ def load_policy(
     from meta_pomdp_baselines.models.zips import read_model
 
     model = read_model(Path(path), trusted=trusted)
+    if vec_normalize is None:
+        _refuse_unclaimed_statistics(Path(path))
     scaler = read_statistics(Path(vec_normalize)) if vec_normalize else vec_normalize
     return SB3Policy(model, deterministic=deterministic, vec_normalize=scaler)
+
+
+def _refuse_unclaimed_statistics(path: Path) -> None:
+    """Looks beside the zip, and in the folder of its name, where RL Baselines3 Zoo saves them."""
+    for folder in (path.parent, path.with_suffix("")):
+        for found in folder.glob("*[Vv]ec*[Nn]ormalize*.pkl"):
+            raise ValueError(
+                f"{found} may hold the VecNormalize statistics of {path}: pass it as vec_normalize "
+                "(--vec-normalize FILE), or else pass vec_normalize=False (--raw-observations)"
+            )

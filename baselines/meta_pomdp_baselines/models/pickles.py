@@ -83,7 +83,9 @@ def _numpy_value(name: str, stub: Stub) -> Any:
         dtype, data = rebuild(stub.args)
         return np.frombuffer(data, dtype)[0]
     if name == "_frombuffer":
-        data, dtype, shape, order = rebuild(stub.args[:4])
+        data, dtype, shape, order, *axes = rebuild(stub.args)
+        if order == "K":  # a transposed array, such as an image with its channels moved
+            return np.frombuffer(data, dtype).reshape(shape).transpose(*axes).copy()
     else:
         _, shape, dtype, fortran, data = rebuild(stub.state)
         order = "F" if fortran else "C"

@@ -75,6 +75,8 @@ def test_stress_compares_runs(runs, tmp_path):
         (["{sac}", "--env", "Pendulm-v1"], "cannot make env 'Pendulm-v1'"),
         (["{sac}", "--env", "Hopper-v5"], "the model observes"),
         (["{sac}", "--episodes", "0"], "episodes must be at least 1"),
+        (["{sac}", "--json", "{sac}/run.json"], "one of the files being scored"),
+        (["{sac}", "--temperature", "-1"], "temperature must be at least 0"),
         (["{sac}", "{td3}"], "need --stress"),
         (["{sac}", "--json", "{tmp}/no/report.json"], "there is no folder"),
     ],

@@ -58,9 +58,24 @@ def test_a_loaded_policy_acts_as_the_model_did(tmp_path, algorithm, observations
     assert torch.equal(state, torch.get_rng_state())
 
 
+def test_a_trained_image_model_loads(tmp_path):
+    model = make(A2C, IMAGE, spaces.Discrete(2)).learn(5)
+    model.save(tmp_path / "model")
+    loaded = load_policy(tmp_path / "model")
+    np.testing.assert_equal(draws(loaded, IMAGE), draws(mpw.SB3Policy(model), IMAGE))
+
+
+def test_statistics_beside_a_zip_are_not_passed_over(saved):
+    saved.with_name("vecnormalize.pkl").touch()
+    with pytest.raises(ValueError, match=r"vecnormalize\.pkl may hold"):
+        load_policy(saved)
+    assert load_policy(saved, vec_normalize=False)
+
+
 @pytest.mark.parametrize("protocol", [3, 4, 5])
 def test_arrays_and_spaces_are_read_from_any_protocol(protocol):
     values = [np.arange(6.0).reshape(2, 3).T, np.float32(2.5), np.arange(3, dtype=">i4")]
+    values.append(np.arange(24).reshape(2, 3, 4).transpose(2, 0, 1))
     np.testing.assert_equal(rebuild(read_stubs(pickle.dumps(values, protocol))), values)
     assert rebuild(read_stubs(pickle.dumps(DICT, protocol))) == DICT
 

@@ -178,7 +178,7 @@ def test_a_bad_scale_is_refused(tmp_path, figure, problems, cause):
         ("a,3,3,6\n", "", "series 'a' lacks point 3 of 3"),
         ("a,2,3,5\n", "a,2,3,5\na,2,3,5\n", "extra row for point 2 of 3"),
         ("b,1,1,7\n", "b,1,1,7\nb,2,1,7\n", "extra row for point 2 of 1"),
-        ("points,y", "points,z", "lacks 'y'"),
+        ("points,y", "points,z", "lacks the column 'y'"),
         ("a,2,3,5", "a,2,3,nan", "finite y at point 2"),
     ],
 )

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import meta_pomdp_wrappers as mpw
-from tests.wrappers.toy import Arms, agrees
+from tests.wrappers.toy import Arms, Echo, agrees
 
 BELIEF = np.array([0.5, 0.3, 0.2])
 
@@ -56,6 +56,21 @@ def test_memory_is_kept_per_episode_and_sees_attempts_end(env):
     report = mpw.evaluate_regret(env, InTurn(), episodes=1000, seed=0)
     assert report.attempts.max() == 3
     assert agrees(report.attempts, 1.7)
+
+
+def test_an_episode_cut_off_inside_its_first_attempt_is_censored():
+    env = mpw.ObserveStep(mpw.MetaPOMDP(Echo(length=5), lambda rng: 0, lambda *_: True), horizon=2)
+    assert (
+        mpw.evaluate(env, lambda obs: [0, 0], episodes=2).summary()["return"].kind == "upper bound"
+    )
+
+
+def test_success_may_be_reported_as_an_integer():
+    class Counting(Arms):
+        def step(self, action):
+            return 0, 0.0, True, False, {"attempts": 3, "is_success": 1}
+
+    assert not mpw.evaluate_regret(Counting, lambda obs: 0, episodes=2).censored.any()
 
 
 def test_a_plain_task_is_refused():

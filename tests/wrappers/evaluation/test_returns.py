@@ -24,6 +24,21 @@ class Uniform:
         return np.zeros(len(actions))
 
 
+class Leaning(Uniform):
+    """Pushes a cart the way its pole leans."""
+
+    def sample(self, observations, rng):
+        return (observations[:, 2] > 0).astype(int), np.zeros(len(observations))
+
+
+class Claiming(Uniform):
+    def __init__(self, log_prob):
+        self.claim = log_prob
+
+    def sample(self, observations, rng):
+        return np.zeros(len(observations), dtype=int), np.full(len(observations), self.claim)
+
+
 def test_the_report_matches_closed_forms_with_early_termination():
     report = mpw.evaluate(Stopping, COIN, episodes=4000, temperature=0.5, seed=0)
     entropy = 4 * stats.entropy([0.75, 0.25])
@@ -60,7 +75,7 @@ def test_the_bonus_is_not_counted_twice():
 )
 def test_a_seed_repeats_exactly_and_another_differs(env):
     def returns(seed):
-        return mpw.evaluate(env, lambda obs: int(obs[2] > 0), episodes=20, seed=seed).returns
+        return mpw.evaluate(env, Leaning(), episodes=20, seed=seed).returns
 
     np.testing.assert_array_equal(returns(1), returns(1))
     assert len(set(returns(1))) > 5
@@ -110,6 +125,40 @@ def test_a_random_function_has_only_an_upper_bound(env, volume):
     assert summary["worst case"].kind == "unknown"
     assert summary["against uniform q"].kind == "upper bound"
     assert summary["against uniform q"].value == pytest.approx(report.returns[0] + np.log(volume))
+
+
+def test_a_function_with_state_meets_one_episode_at_a_time():
+    angles = [0.0]
+
+    def damped(observation):
+        angles.append(observation[2])
+        return int(angles[-1] + 20 * (angles[-1] - angles[-2]) > 0)
+
+    assert mpw.evaluate("CartPole-v1", damped, episodes=8, seed=0).returns.mean() > 400
+
+
+@pytest.mark.parametrize(
+    ("space", "action", "entropy"),
+    [
+        (spaces.Box(0, 5, (2,), dtype=np.int32), np.array([1, 2]), 0),
+        (spaces.Tuple([spaces.Discrete(2)] * 2), (1, 0), 0),
+        (spaces.Dict(a=spaces.Discrete(2), b=spaces.Box(0, 1)), {"a": 1, "b": [0.5]}, -np.inf),
+    ],
+)
+def test_a_function_may_act_in_any_usual_space(space, action, entropy):
+    assert (
+        mpw.evaluate(Echo(action_space=space), lambda obs: action, episodes=1).entropies == entropy
+    )
+
+
+def test_a_seeded_evaluation_leaves_an_adversary_what_it_learned():
+    env = mpw.AdversarialReward(Arms(), mpw.CountAdversary(Arms().action_space))
+    for _ in range(20):
+        env.reset()
+        env.step(0)
+    learned = env.adversary.log_prob([0], [0])
+    mpw.evaluate(env, lambda obs: 1, episodes=3, seed=0)
+    assert env.adversary.log_prob([0], [0]) == learned
 
 
 def test_a_function_with_state_is_not_disturbed_while_it_acts():
@@ -163,6 +212,11 @@ def test_intervals_are_students():
         ({"episodes": 10**12}, "episodes must be at most"),
         ({"temperature": -1}, "temperature must be at least 0"),
         ({"seed": 1.5}, "seed must be an integer"),
+        ({"env": Arms, "policy": Claiming(0.5)}, "own action the log-probability 0.5"),
+        ({"env": Arms, "policy": Claiming(-np.inf)}, "own action the log-probability -inf"),
+        ({"env": "Hopper-v3"}, "cannot make env 'Hopper-v3'"),
+        ({"env": Echo(spaces.Sequence(spaces.Discrete(2)))}, "fixed shape"),
+        ({"policy": lambda obs: (obs[:2], None)}, "not its predict"),
         ({"widths": [0]}, "widths must be positive"),
         ({"policy": np.eye(2)}, "TabularPolicy"),
         ({"policy": lambda obs: [0, 1.5]}, r"action \[0.0, 1.5\] is outside"),

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 
 from meta_pomdp_wrappers import batches
 from meta_pomdp_wrappers.actions import Actions, BoxActions
@@ -45,9 +48,10 @@ class Actor:
 
     def decide(self, episodes: IntArray, observations: Any) -> Decision:
         """Returns the policy's actions in the running episodes."""
-        actions, log_probs = self._checked(
-            len(episodes), *self._policy.sample(observations, self._rng)
-        )
+        result = self._policy.sample(observations, self._rng)
+        if not isinstance(result, tuple | list) or len(result) != 2:
+            raise TypeError(f"sample must return (actions, log_probs), got {type(result).__name__}")
+        actions, log_probs = self._checked(len(episodes), *result)
         return Decision(actions, log_probs, Moments(self._redrawn_moments, (observations,)))
 
     def observe(self, episodes: IntArray, outcome: Outcome) -> None:
@@ -58,12 +62,19 @@ class Actor:
         return True
 
     def _checked(self, count: int, actions: Any, log_probs: Any) -> tuple[Any, FloatArray]:
-        if np.shape(log_probs) != (count,) or len(actions) != count:
+        actions, log_probs = self._actions.checked(actions), np.array(log_probs, dtype=np.float64)
+        if log_probs.shape != (count,) or len(actions) != count:
             raise ValueError(
                 f"the policy must return one action and one log-probability for each of {count} "
-                f"observations, got shapes {np.shape(actions)} and {np.shape(log_probs)}"
+                f"observations, got {len(actions)} and shape {log_probs.shape}"
             )
-        return self._actions.checked(actions), np.array(log_probs, dtype=np.float64)
+        # A certain action has the highest log-probability that there is.
+        impossible = (log_probs == -np.inf) | (log_probs > 1e-5 - self._actions.point_entropy)
+        if impossible.any():
+            raise ValueError(
+                f"the policy gave its own action the log-probability {log_probs[impossible][0]}"
+            )
+        return actions, log_probs
 
     def _redrawn_moments(self, observations: Any) -> tuple[FloatArray, FloatArray]:
         assert isinstance(self._actions, BoxActions)
@@ -129,12 +140,13 @@ class _FunctionActor(Actor):
         return Decision(*certain.sample(self._rng), certain.moments)
 
     def decisions_hold(self) -> bool:
-        if type(self._actions) is Actions:
+        if math.isnan(self._actions.point_entropy):
             return False
+        numbers = partial(spaces.flatten, self._actions.space)
         for repeat in range(_REPEATS):
             observation, action = self._kept[repeat % len(self._kept)]
             again = self._actions.checked(self._policy.act(batches.take(observation, [0])))
-            if np.abs(again[0] - action).max() > 1e-6:
+            if not np.allclose(numbers(again[0]), numbers(action), rtol=0, atol=1e-6):
                 return False
         return True
 

@@ -8,7 +8,9 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
+from copy import deepcopy
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any
 
 import gymnasium as gym
@@ -17,6 +19,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from numpy.typing import NDArray
 
 from meta_pomdp_wrappers import batches
+from meta_pomdp_wrappers.adversaries import LearningAdversary
 from meta_pomdp_wrappers.checks import BoolArray, FloatArray, IntArray
 from meta_pomdp_wrappers.making import make_env
 
@@ -48,11 +51,19 @@ class Outcome:
         """Returns one episode's `info`."""
         return batches.take(self.infos, row)
 
-    def column(self, key: str) -> NDArray[Any] | None:
-        """Returns `info[key]` from every episode, or None if the env does not report it."""
+    def column(self, key: str, fill: NDArray[Any] | None = None) -> NDArray[Any] | None:
+        """Returns `info[key]` from every episode, or None if none has it. `fill` fills the gaps."""
         if isinstance(self.infos, dict):
-            return self.infos.get(key)
-        return np.array([info[key] for info in self.infos]) if key in self.infos[0] else None
+            if key not in self.infos or fill is None:
+                return self.infos.get(key)
+            return np.where(self.infos.get(f"_{key}", True), self.infos[key], fill)
+        for info in self.infos:
+            if key in info:
+                gaps = repeat(0) if fill is None else fill
+                return np.array(
+                    [each.get(key, gap) for each, gap in zip(self.infos, gaps, strict=False)]
+                )
+        return None
 
 
 class Episodes(ABC):
@@ -71,9 +82,19 @@ class Episodes(ABC):
 
 
 def open_episodes(
-    env: EnvSource, count: int, seeds: np.random.SeedSequence | None, cleanup: ExitStack
+    env: EnvSource,
+    count: int,
+    seeds: np.random.SeedSequence | None,
+    cleanup: ExitStack,
+    *,
+    in_turn: bool,
 ) -> Episodes:
-    """Prepares `count` episodes. `cleanup` closes what is made here, never a user's instance."""
+    """Prepares `count` episodes. `cleanup` closes what is made here, never a user's instance.
+
+    With `in_turn`, an id or a factory makes one copy, whose episodes follow one another.
+    """
+    if seeds and isinstance(env, gym.Env | VectorEnv):
+        _keep_adversaries(env, cleanup)
     if isinstance(env, VectorEnv):
         return _VectorEpisodes(env, count, seeds)
     if isinstance(env, gym.Env):
@@ -90,6 +111,8 @@ def open_episodes(
         return cleanup.enter_context(made)
 
     first = make()
+    if in_turn:
+        return _ScalarEpisodes([first], count, seeds)
     if isinstance(env, str) and first.spec and first.spec.vector_entry_point:
         vector = cleanup.enter_context(closing(gym.make_vec(env, min(count, _VECTOR_COPIES))))
         return _VectorEpisodes(vector, count, seeds)
@@ -151,6 +174,10 @@ class _VectorEpisodes(Episodes):
             raise ValueError(f"a vector env must use next-step autoreset here, got {mode}")
         self.observation_space = env.single_observation_space
         self.action_space = env.single_action_space
+        if self.action_space.shape is None:
+            raise TypeError(
+                f"a vector env with actions in {self.action_space} needs a factory here"
+            )
         self._env = env
         self._count = count
         self._seed = _seeds(seeds, 1)[0]
@@ -177,13 +204,21 @@ class _VectorEpisodes(Episodes):
         self._observations, rewards, terminated, truncated, infos = self._env.step(self._actions)
         done = (terminated | truncated)[copies]
         self._copies = copies[~done]
-        infos = {key: value for key, value in infos.items() if not key.startswith("_")}
         return Outcome(
             rewards[copies].astype(np.float64),
             done,
             batches.take(self._observations, copies),
             batches.take(infos, copies),
         )
+
+
+def _keep_adversaries(env: Any, cleanup: ExitStack) -> None:
+    """A seeded reset sets a learning adversary back. This returns what it had learned."""
+    while env is not None:
+        adversary = getattr(env, "adversary", None)
+        if isinstance(adversary, LearningAdversary):
+            cleanup.callback(adversary.load_state_dict, deepcopy(adversary.state_dict()))
+        env = getattr(env, "env", None)
 
 
 def _seeds(seeds: np.random.SeedSequence | None, count: int) -> list[int | None]:

@@ -62,9 +62,10 @@ class Estimate:
 
     def cells(self) -> tuple[str, str, str]:
         """Returns the value, the interval and the kind as text."""
-        decimals = 1 if abs(self.value) >= 100 else 3
-        interval = f"[{self.low:.{decimals}f}, {self.high:.{decimals}f}]"
-        return f"{self.value:.{decimals}f}", "-" if math.isnan(self.low) else interval, self.kind
+        size = abs(self.value)
+        form = ".1f" if size >= 100 else ".2e" if 0 < size < 0.001 else ".3f"
+        interval = f"[{self.low:{form}}, {self.high:{form}}]"
+        return f"{self.value:{form}}", "-" if math.isnan(self.low) else interval, self.kind
 
     def __str__(self) -> str:
         value, interval, kind = self.cells()

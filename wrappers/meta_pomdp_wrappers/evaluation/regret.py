@@ -87,8 +87,8 @@ def evaluate_regret(
             if counts is None or successes is None:
                 raise ValueError(
                     "env must be a meta-POMDP, whose info has 'attempts' and 'is_success'; "
-                    "wrap the task in MetaPOMDP"
+                    "leave MaxEnt out of one of our ids, or wrap another task in MetaPOMDP"
                 )
             attempts[steps.episodes] = counts
-            censored[steps.episodes] = ~successes
+            censored[steps.episodes] = np.logical_not(successes)
     return RegretReport(attempts, censored, seed)

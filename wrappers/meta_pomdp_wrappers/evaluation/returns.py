@@ -38,8 +38,8 @@ def evaluate(
         env: An id or a factory, whose episodes run side by side, or an instance (scalar or
             vector), which is itself reset and stepped and is never copied or closed.
         policy: A `Policy`, a `MemoryPolicy`, an SB3 model, or a plain function from one
-            observation to one action. Afterwards a function is called again on some observations,
-            to learn whether it is deterministic.
+            observation to one action. A function may keep state, so it meets one episode at a time,
+            and is afterwards called again to learn whether it is deterministic.
         episodes: How many episodes to run.
         temperature: The weight of the adversary's term.
         seed: Makes the result repeat exactly.
@@ -88,6 +88,8 @@ class ReturnTally:
 
     def __init__(self, run: Rollouts, widths: Iterable[float]) -> None:
         self._run = run
+        if not isinstance(widths, Iterable):
+            raise TypeError(f"widths must be a list of numbers, got {widths!r}")
         self._widths = sorted({checks.positive("each of widths", width) for width in widths})
         if not isinstance(run.actions, BoxActions):
             self._widths = []
@@ -101,7 +103,7 @@ class ReturnTally:
     def add(self, steps: Steps) -> None:
         """Counts one step of each running episode."""
         decision, outcome = steps.decision, steps.outcome
-        nominal = outcome.column("nominal_reward")
+        nominal = outcome.column("nominal_reward", outcome.rewards)
         rewards = outcome.rewards if nominal is None else nominal
         self._pending.append(
             (steps.episodes, rewards, outcome.rewards, decision.log_probs, decision.actions)
@@ -110,7 +112,7 @@ class ReturnTally:
         self._pending_rows += len(rewards)
         if self._pending_rows >= _ROWS_AT_ONCE:
             self._sum_pending()
-        if (ended := outcome.column("attempt_ended")) is not None and ended.any():
+        if np.count_nonzero(outcome.done) and outcome.column("attempt_ended") is not None:
             self._censored[steps.episodes] = np.logical_not(outcome.column("is_success"))
 
     def _sum_pending(self) -> None:

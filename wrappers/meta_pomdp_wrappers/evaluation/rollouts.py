@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from meta_pomdp_wrappers import checks
+from meta_pomdp_wrappers import batches, checks
 from meta_pomdp_wrappers.actions import actions_of
 from meta_pomdp_wrappers.checks import IntArray
 from meta_pomdp_wrappers.evaluation.actors import Decision, actor_for
 from meta_pomdp_wrappers.evaluation.episodes import EnvSource, Episodes, Outcome, open_episodes
-from meta_pomdp_wrappers.policies import as_policy
+from meta_pomdp_wrappers.policies import FunctionPolicy, NoisyPolicy, as_policy
 
 Progress = Callable[[int], object]
 
@@ -44,6 +44,7 @@ class Rollouts:
         max_steps: int,
         progress: Progress | None,
     ) -> None:
+        batches.check_space(episodes.observation_space)
         self.count = count
         self.actions = actions_of(episodes.action_space)
         fitted = as_policy(policy, (episodes.observation_space, episodes.action_space))
@@ -90,7 +91,14 @@ def rollouts(
     if seed is not None:
         seed = checks.integer("seed", seed, minimum=0)
     env_seeds, policy_seeds = np.random.SeedSequence(seed).spawn(2)
+    policy = as_policy(policy)
     with ExitStack() as cleanup:
-        source = open_episodes(env, episodes, None if seed is None else env_seeds, cleanup)
+        seeds = None if seed is None else env_seeds
+        source = open_episodes(env, episodes, seeds, cleanup, in_turn=_may_keep_state(policy))
         rng = np.random.default_rng(policy_seeds)
         yield Rollouts(source, episodes, policy, rng, max_steps, progress)
+
+
+def _may_keep_state(policy: Any) -> bool:
+    """A plain function cannot tell one episode from another, so they must not interleave."""
+    return isinstance(policy.policy if isinstance(policy, NoisyPolicy) else policy, FunctionPolicy)

@@ -38,8 +38,9 @@ def as_policy(policy: Any, fit_to: Spaces | None = None) -> Policy | MemoryPolic
     if callable(policy):
         return FunctionPolicy(policy)
     raise TypeError(
-        "policy must be a Policy, an SB3 model or a function from an observation to an action, "
-        f"got {type(policy).__name__}; wrap an array of probabilities in TabularPolicy"
+        "policy must be an object with sample and log_prob, an SB3 model, or a function from an "
+        f"observation to an action, got {type(policy).__name__}; TabularPolicy adapts an array, "
+        "and meta_pomdp_baselines.models.load_policy opens a file"
     )
 
 

@@ -77,14 +77,20 @@ def _was_normalized(model: Any) -> bool:
     raw = getattr(model, "_last_original_obs", None)
     if raw is None:
         return False
-    # An off-policy model keeps both in any case, but only normalizing turns float64 to float32.
-    return hasattr(model.policy, "value_net") or _was_narrowed(raw, model._last_obs)
+    on_policy = hasattr(model.policy, "value_net")
+    return on_policy or _looks_scaled(raw, model._last_obs, model.policy.observation_space)
 
 
-def _was_narrowed(raw: Any, seen: Any) -> bool:
+def _looks_scaled(raw: Any, seen: Any, space: Any) -> bool:
+    """An off-policy model always keeps both, but scaling casts to float32 and may leave the box."""
+    if seen is None:
+        return False
     if isinstance(raw, dict):
-        return any(_was_narrowed(part, seen[key]) for key, part in raw.items())
-    return seen is not None and raw.dtype == "float64" and seen.dtype == "float32"
+        return any(_looks_scaled(raw[key], seen[key], space[key]) for key in raw)
+    if not isinstance(space, spaces.Box) or seen.dtype != "float32":
+        return False
+    was_inside, is_inside = ((space.low <= part) & (part <= space.high) for part in (raw, seen))
+    return raw.dtype != "float32" or (was_inside.all() and not is_inside.all())
 
 
 def _scaler_of(vec_normalize: Any) -> ObservationScaler | None:
