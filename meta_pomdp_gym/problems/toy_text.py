@@ -37,7 +37,7 @@ def read_toy_text(env: gym.Env) -> tuple[scipy.sparse.coo_array, FloatArray, Flo
     return (
         scipy.sparse.coo_array((chances, (rows, arrivals)), shape=shape),
         initial,
-        np.bincount(rows, chances * rewards).reshape(n_states, n_actions),
+        np.bincount(rows, chances * rewards).astype(np.float64).reshape(n_states, n_actions),
         _terminal_states(rows // n_actions, arrivals, ends.astype(bool), initial),
     )
 
@@ -52,7 +52,8 @@ def _terminal_states(
     """
     n_states = len(initial)
     moves = scipy.sparse.csr_array(
-        (np.ones(np.sum(~ends)), (sources[~ends], arrivals[~ends])), shape=(n_states, n_states)
+        (np.ones(np.count_nonzero(~ends)), (sources[~ends], arrivals[~ends])),
+        shape=(n_states, n_states),
     )
     starts = np.flatnonzero(initial)
     running = np.isfinite(scipy.sparse.csgraph.dijkstra(moves, indices=starts, min_only=True))

@@ -89,6 +89,7 @@ class _GoalSearch:
         self.negligible = self._costs(hits) < trace**2 * self.bound / len(hits)
 
     def policy(self) -> FloatArray:
+        """Returns the best policy so far, `(horizon, S, A)`."""
         visits = self.mixture_share * self.mixture_visits + self.trace_visits
         return policy_from_occupancy(visits.transpose(0, 2, 1))
 
@@ -134,6 +135,7 @@ class _GoalSearch:
         earned = hits * weights
         # The colder the policy, the more a goal's hits answer its weight.
         stiffness = 0.1 * weights / (temperature * self._value_scale(weights))
+        # The round's primal objective, with the trace mixed in, less its dual.
         served = weights * np.maximum(hits, self.trace_hits) + TINY
         return _DualPoint(
             position=log_weights,

@@ -23,7 +23,7 @@ def minimize_regret(problem: Problem, *, tolerance: float = 1e-4) -> Solution:
 
     Args:
         problem: A goal or trajectory problem.
-        tolerance: The relative gap to certify, 1e-7 or more.
+        tolerance: The relative gap to certify, from 1e-7 to 1.
 
     Returns:
         The policy, its exact regret as `value`, and a proved `gap`: no Markov policy has a regret
@@ -37,8 +37,9 @@ def minimize_regret(problem: Problem, *, tolerance: float = 1e-4) -> Solution:
         >>> best.policy.round(4), round(best.value, 5), best.gap
         (array([[[0.4154, 0.3218, 0.2628]]]), 2.89695, 0.0)
     """
-    tolerance = number("tolerance", tolerance, minimum=1e-7)
-    if has_closed_form(check_problem(problem)):
+    tolerance = number("tolerance", tolerance, minimum=1e-7, maximum=1)
+    check_problem(problem)
+    if has_closed_form(problem):
         roots = np.sqrt(problem.belief)
         if problem.is_bandit:
             policy = (roots / roots.sum())[None, None]

@@ -31,7 +31,8 @@ def maxent_reward(problem: Problem, *, policy: ArrayLike | None = None) -> Float
         >>> np.exp(2 * maxent_reward(GoalProblem.bandit([0.5, 0.3, 0.2])))
         array([[[0.5, 0.3, 0.2]]])
     """
-    if has_closed_form(check_problem(problem)):
+    check_problem(problem)
+    if has_closed_form(problem):
         return counted_reward(problem)
     if policy is None:
         policy = minimize_regret(problem).policy

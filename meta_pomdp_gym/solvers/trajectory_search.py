@@ -119,7 +119,8 @@ class _TargetGraph:
         log_costs = self._log_costs(chances)
         costs = np.exp(log_costs - log_costs.max()) + _TRACE
         shares = np.tile(costs / costs.sum(), len(self.paths))
-        return log_costs.max() + np.log(costs.sum()), np.bincount(self.paths.ravel(), shares)
+        loads: np.ndarray = np.bincount(self.paths.ravel(), shares)
+        return log_costs.max() + np.log(costs.sum()), loads
 
     def _pulls(self, edge_weights: FloatArray) -> FloatArray:
         return np.add.reduceat(self.action_chances * edge_weights, self.first_edges, axis=1)

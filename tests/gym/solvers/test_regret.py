@@ -49,6 +49,13 @@ def test_a_bandit_of_100000_arms():
     assert best.value == pytest.approx(100_000)
 
 
+def test_theorem_a3_fails_at_its_own_optimum():
+    problem, policy = mpg.GoalProblem.bandit([0.5, 0.5]), np.array([0.5, 0.5])
+    objective = mpg.policy_value(problem.mdp, policy, np.log(policy), temperature=1)
+    assert objective == pytest.approx(0)
+    assert np.log(mpg.expected_attempts(problem, policy)) == pytest.approx(0.693147)
+
+
 def test_the_regret_ratio_replaces_theorem_a3():
     problem, policy = mpg.GoalProblem.bandit([0.5, 0.3, 0.2]), np.array([0.1, 0.2, 0.7])
     best = mpg.minimize_regret(problem)
@@ -103,8 +110,8 @@ def test_awkward_problems_are_certified_and_no_policy_beats_the_bound(make, seed
         assert mpg.expected_attempts(problem, rival) >= best.value / (1 + best.gap) * (1 - 1e-12)
 
 
-def test_a_slippery_grid_reaches_the_square_root_bound_only_with_time_to_spare():
-    roomy, tight = (grid_problem(6, slip=0.4, horizon=h, problem_seed=1) for h in (30, 10))
+def test_a_slippery_corridor_reaches_the_square_root_bound_only_with_time_to_spare():
+    roomy, tight = (grid_problem(map=["S........."], slip=0.4, horizon=h) for h in (30, 9))
     bound = np.sqrt(roomy.belief).sum() ** 2
     assert_brackets(certified(roomy), bound)
     best = certified(tight)

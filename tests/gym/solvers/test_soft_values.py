@@ -59,6 +59,11 @@ def test_the_objective_is_log_z_less_the_divergence(seed):
     assert mpg.policy_value(mdp, policy, reward, 1) == pytest.approx(log_z - divergence)
 
 
+def test_equation_1_needs_half_the_variance():
+    log_mean_exp = mpg.soft_value_iteration(TWO_ARMS, [0.01, -0.01]).value - np.log(2)
+    assert log_mean_exp == pytest.approx(0.01**2 / 2, rel=1e-4)
+
+
 @pytest.mark.parametrize("temperature", [0, 1])
 def test_any_risk_of_minus_infinity_is_avoided(temperature):
     # With -1e9 for -inf, the risky action would be worth 4.999.
