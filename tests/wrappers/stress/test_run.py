@@ -1,9 +1,12 @@
+from copy import deepcopy
+
 import gymnasium as gym
 import numpy as np
 import pytest
 
 from meta_pomdp_wrappers import (
     AdversarialReward,
+    GaussianAdversary,
     GaussianPolicy,
     Kind,
     MetaPOMDP,
@@ -59,10 +62,15 @@ def test_the_default_test_of_a_mujoco_task_agrees_with_evaluate():
     assert report.estimate("SAC", "width", 0.1) == plain["against width 0.1"]
     heavy = evaluate(lambda: ScaleMass(hopper(), 1.25), WOBBLY, **settings).summary()["return"]
     assert report.estimate("SAC", "dynamics", "mass x 1.25") == heavy != plain["return"]
-    noisy = evaluate(hopper, NoisyPolicy(still, 0.1, hopper().action_space), **settings).summary()
-    assert report.estimate("TD3 + noise 0.1", "worst case", 0.2) == noisy["worst case"]
     assert str(report.estimate("TD3", "worst case", 0.05)) == "-inf (exact)"
     assert report.estimate("SAC", "reward set", "worst").value < plain["return"].value
+
+
+def test_a_noisy_form_is_the_noisy_policy_of_that_width():
+    settings = {"episodes": 1, "temperature": 0.2, "seed": 0}
+    report = stress_test(hopper, {"TD3": still}, dynamics={}, **settings)
+    noisy = evaluate(hopper, NoisyPolicy(still, 0.1, hopper().action_space), **settings)
+    assert report.estimate("TD3 + noise 0.1", "worst case", 0.2).value == noisy.worst_case[0]
 
 
 def test_the_adversaries_take_what_their_closed_forms_say():
@@ -85,9 +93,13 @@ def test_the_adversaries_take_what_their_closed_forms_say():
 def test_every_policy_meets_the_same_start_states(as_instance):
     starts = []
     env = Flat(starts) if as_instance else lambda: Flat(starts)
-    policies = {"long": lambda _: [0, 0], "short": lambda observation: [2 * observation[0], 0]}
+    policies = {
+        "long": lambda _: [0, 0],
+        "short": lambda observation: [2 * observation[0], 0],
+        "side by side": GaussianPolicy(lambda observations: (0.0, 0.0), Flat().action_space),
+    }
     stress_test(env, policies, episodes=40, noise=())
-    assert starts[:40] == starts[40:]
+    assert starts[:40] == starts[40:80] == starts[80:]
     assert len(set(starts)) == 40
 
 
@@ -115,6 +127,14 @@ def test_an_instance_is_left_as_it_was_even_after_an_interrupt():
     assert snapshot(env) == before
 
 
+def test_an_instances_adversary_keeps_what_it_had_learned():
+    env = AdversarialReward(Flat(), GaussianAdversary(Flat().action_space))
+    env.adversary.learn(None, np.ones((200, 2)))
+    learned = deepcopy(env.adversary)
+    stress_test(env, lambda _: [0, 0], episodes=2)
+    assert env.adversary == learned
+
+
 def test_a_function_that_changes_its_env_in_place_spoils_no_other_run():
     def weightless(env):
         env.unwrapped.g = 0.0
@@ -123,7 +143,7 @@ def test_a_function_that_changes_its_env_in_place_spoils_no_other_run():
     policies = dict.fromkeys("ab", lambda _: [0.0])
     settings = {"episodes": 2, "seed": 0, "noise": (), "dynamics": {"weightless": weightless}}
     report = stress_test("Pendulum-v1", policies, **settings)
-    nominal = evaluate("Pendulum-v1", policies["a"], episodes=2, seed=0).summary()["return"]
+    nominal = report.estimate("a", "nominal", "return")
     assert report.estimate("b", "nominal", "return") == nominal
     assert report.estimate("b", "dynamics", "weightless") != nominal
     with pytest.raises(ValueError, match="must wrap an instance"):
@@ -181,6 +201,8 @@ def test_no_mean_over_cut_off_episodes_passes_for_an_estimate():
         ({"policies": {}}, ValueError, "policies is empty"),
         ({"policies": {"a": still, "b": 3}}, TypeError, "'b': policy must be"),
         ({"policies": {"a": still, "a + noise 0.1": still}}, ValueError, "noisy form"),
+        ({"policies": [still, WOBBLY]}, TypeError, "several policies need names"),
+        ({"policies": WOBBLY, "noise": [0.1]}, ValueError, "only added to a policy with no"),
         ({"rewards": []}, ValueError, "reward set is empty"),
         ({"temperatures": [-1]}, ValueError, "each of temperatures"),
         ({"widths": 0.1}, TypeError, "widths must be a list"),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import count, takewhile
@@ -31,6 +31,11 @@ class StockChange:
         return self.wrapper(env, self.level)
 
 
+def start_seeds(seed: int, episodes: int) -> Iterator[int]:
+    """Yields a seed for each episode. They are those that `evaluate` gives its copies."""
+    yield from np.random.SeedSequence(seed).spawn(1)[0].generate_state(episodes) >> 1
+
+
 class Bench:
     """Holds a user's instance, or copies that are made once and closed by `cleanup`.
 
@@ -57,10 +62,12 @@ class Bench:
         return task.spec.id if task.spec else type(task).__name__
 
     @contextmanager
-    def lend(self, seed: int, change: Change | None) -> Iterator[EnvSource]:
-        """Yields the `env` for one run, and afterwards takes `change` out of every model."""
-        # An unseeded reset would start where the last episode left the task's random stream.
-        seeds, numbers = np.random.default_rng(seed), count()
+    def lend(self, starts: Iterable[int], change: Change | None) -> Iterator[EnvSource]:
+        """Yields the `env` for one run, and afterwards takes `change` out of every model.
+
+        Its resets take their seeds from `starts` in order, however many copies share the episodes.
+        """
+        seeds, numbers = iter(starts), count()
         with ExitStack() as undo:
 
             def prepare(env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
@@ -91,7 +98,7 @@ class Bench:
         """Raises whatever `change` would raise in a run."""
         if isinstance(self._source, VectorEnv):
             raise TypeError("dynamics cannot change a vector env; pass an id or a factory")
-        with self.lend(0, change) as lent:
+        with self.lend((), change) as lent:
             if callable(lent):
                 lent()
 
@@ -111,17 +118,16 @@ class Bench:
 
 
 class _SeededResets:
-    """Seeds every reset, and leaves closing to the owner."""
+    """Gives every reset the next seed, in place of the caller's. Leaves closing to the owner."""
 
     env: Any
 
-    def __init__(self, env: Any, seeds: np.random.Generator) -> None:
+    def __init__(self, env: Any, seeds: Iterator[int]) -> None:
         super().__init__(env)  # type: ignore[call-arg]
         self._seeds = seeds
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> Any:
-        seed = int(self._seeds.integers(2**31)) if seed is None else seed
-        return self.env.reset(seed=seed, options=options)
+        return self.env.reset(seed=int(next(self._seeds)), options=options)
 
     def close(self, **kwargs: Any) -> None:
         pass

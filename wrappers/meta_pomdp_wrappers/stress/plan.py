@@ -62,6 +62,8 @@ def make_plan(
 ) -> Plan:
     """Plans `stress_test`. A default that does not apply is left out; a request is refused."""
     plan = Plan()
+    if isinstance(policies, list | tuple):
+        raise TypeError("several policies need names: pass them as {'SAC': sac, 'TD3': td3}")
     named = policies if isinstance(policies, Mapping) else {"policy": policies}
     if not named:
         raise ValueError("policies is empty: give at least one")
@@ -117,6 +119,11 @@ def _plan_noise(plan: Plan, space: gym.Space[Any], noise: Iterable[float] | None
         if taken := forms.keys() & plan.policies.keys():
             raise ValueError(f"the name {min(taken)!r} is that of a noisy form; pass noise=()")
         plan.noisy[name] = forms
+    if noise is not None and widths and not plan.noisy:
+        raise ValueError(
+            "noise is only added to a policy with no density, and each of these has one; "
+            "pass a NoisyPolicy to replace a policy's own noise"
+        )
 
 
 def _changes(bench: Bench, dynamics: Dynamics) -> dict[str, Change]:

@@ -112,7 +112,8 @@ class StressReport(Report):
         self.figure().savefig(path, dpi=130)
 
     def title(self) -> str:
-        return f"Stress test of {self.task}: {self.episodes:,} episodes a run, seed {self.seed}"
+        episodes = "1 episode" if self.episodes == 1 else f"{self.episodes:,} episodes"
+        return f"Stress test of {self.task}: {episodes} a run, seed {self.seed}"
 
     def summary(self) -> dict[str, Estimate]:
         return {f"{r.policy}: {r.section}, {r.setting}": r.estimate for r in self.records}

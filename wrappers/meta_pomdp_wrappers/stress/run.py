@@ -16,7 +16,7 @@ from meta_pomdp_wrappers.evaluation.estimates import Estimate
 from meta_pomdp_wrappers.evaluation.returns import ReturnTally
 from meta_pomdp_wrappers.evaluation.rollouts import MAX_STEPS, Progress, Rollouts, rollouts
 from meta_pomdp_wrappers.reward_sets.sets import Rewards, as_reward_set
-from meta_pomdp_wrappers.stress.bench import Bench, Change
+from meta_pomdp_wrappers.stress.bench import Bench, Change, start_seeds
 from meta_pomdp_wrappers.stress.plan import Dynamics, grid, make_plan
 from meta_pomdp_wrappers.stress.report import Record, Section, StressReport
 from meta_pomdp_wrappers.stress.scores import Adversaries, Scores
@@ -94,7 +94,8 @@ def stress_test(
 
         @contextmanager
         def run(policy: Any, change: Change | None = None) -> Iterator[Rollouts]:
-            with bench.lend(seed, change) as lent, roll(lent, policy) as steps:
+            starts = start_seeds(seed, episodes)
+            with bench.lend(starts, change) as lent, roll(lent, policy) as steps:
                 yield steps
 
         def score(name: str, policy: Any) -> Scores:
