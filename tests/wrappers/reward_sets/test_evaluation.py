@@ -97,6 +97,14 @@ def test_a_forbidden_step_makes_the_worst_case_exactly_minus_infinity():
     assert (report.worst_reward, str(report.worst_case)) == ("forbidden", "-inf (exact)")
 
 
+@pytest.mark.parametrize("as_vector", [False, True])
+def test_a_term_that_only_some_episodes_report_is_not_taken_for_zero(as_vector):
+    copies = iter([TwoArms({"speed": 1.0, "cost": 1.0}), TwoArms({"cost": 1.0})])
+    env = gym.vector.SyncVectorEnv([copies.__next__] * 2) if as_vector else copies.__next__
+    with pytest.raises(ValueError, match=r"lacks the term 'speed' at some step; it holds cost$"):
+        evaluate_rewards(env, TabularPolicy([[0.5, 0.5]]), TermWeights({"speed": 2}), episodes=2)
+
+
 def test_episodes_that_are_cut_off_are_labelled():
     env = MetaPOMDP(TwoArms(), lambda rng: 0, lambda *_: False, max_attempts=2)
     report = evaluate_rewards(env, lambda _: 0, [lambda step: step.reward], episodes=2)

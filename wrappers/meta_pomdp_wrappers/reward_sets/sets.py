@@ -80,14 +80,14 @@ class RewardFunctions(RewardSet):
     def measure(self, steps: Steps) -> FloatArray:
         outcome = steps.outcome
         values = np.empty((len(self.names), len(steps.episodes)))
-        for row in range(len(steps.episodes)):
-            info = outcome.info(row)
+        nominal = outcome.column("nominal_reward", outcome.rewards)
+        for row, reward in enumerate(outcome.rewards if nominal is None else nominal):
             transition = Transition(
                 batches.take(steps.observations, row),
                 steps.decision.actions[row],
-                float(info.get("nominal_reward", outcome.rewards[row])),
+                float(reward),
                 outcome.next_observation(row),
-                info,
+                outcome.info(row),
             )
             values[:, row] = [
                 _checked(name, function(transition))
@@ -131,20 +131,20 @@ class TermWeights(RewardSet):
 
     def measure(self, steps: Steps) -> FloatArray:
         values = np.empty((len(self.names), len(steps.episodes)))
+        missing = np.full(len(steps.episodes), np.nan)
         for index, name in enumerate(self.names):
-            try:
-                column = steps.outcome.column(name)
-            except KeyError:
-                column = None
+            column = steps.outcome.column(name, missing)
             if column is None:
-                keys = ", ".join(map(str, steps.outcome.info(0))) or "nothing"
-                raise ValueError(f"info lacks the term {name!r} at some step; it holds {keys}")
+                raise _lacking(name, steps.outcome.info(0))
             if column.ndim != 1 or column.dtype.kind not in "fiub":
                 raise TypeError(f"the term {name!r} must be a number, got {column[0]!r}")
             values[index] = column
         if not np.isfinite(values).all():
             index, row = np.argwhere(~np.isfinite(values))[0]
-            raise ValueError(f"the term {self.names[index]!r} is {values[index, row]} in info")
+            name, info = self.names[index], steps.outcome.info(row)
+            if name not in _reported(info):
+                raise _lacking(name, info)
+            raise ValueError(f"the term {name!r} is {values[index, row]} in info")
         return values
 
     def worst(self, totals: FloatArray, returns: FloatArray) -> tuple[str, Estimate]:
@@ -166,6 +166,17 @@ Rewards = RewardSet | Mapping[str, RewardFunction] | Iterable[RewardFunction]
 def as_reward_set(rewards: Rewards) -> RewardSet:
     """Returns a `RewardSet` as it is, and takes anything else for reward functions."""
     return rewards if isinstance(rewards, RewardSet) else RewardFunctions(rewards)
+
+
+def _reported(info: dict[str, Any]) -> list[str]:
+    """Returns the keys of one episode's `info`, less a vector env's masks and what they hide."""
+    masks = {f"_{key}" for key in info}
+    return [str(key) for key in info if key not in masks and info.get(f"_{key}", True)]
+
+
+def _lacking(name: str, info: dict[str, Any]) -> ValueError:
+    keys = ", ".join(_reported(info)) or "nothing"
+    return ValueError(f"info lacks the term {name!r} at some step; it holds {keys}")
 
 
 def _checked(name: str, value: Any) -> float:
