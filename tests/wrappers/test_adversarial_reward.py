@@ -263,6 +263,8 @@ def test_bad_arguments_name_the_cause():
             AdversarialReward(task, model)
     with pytest.raises(TypeError, match="adversary must have log_prob"):
         AdversarialReward(task, lambda observation: [0.0])
+    with pytest.raises(TypeError, match="load_adversary opens a saved one"):
+        AdversarialReward(task, "adversary.npz")
     with pytest.raises(ValueError, match="temperature must be at least 0"):
         AdversarialReward(task, GaussianAdversary(task.action_space), -1)
     with pytest.raises(ValueError, match="adversary was made for another env"):

@@ -64,6 +64,8 @@ def test_bad_input_names_the_cause():
         TakeawayReward(unbounded, GaussianAdversary(unbounded.action_space))
     with pytest.raises(TypeError, match="must be a Box"):
         TakeawayReward(Wander(), TabularPolicy(np.eye(3)))
+    with pytest.raises(TypeError, match="must be an instance, got the class GaussianAdversary"):
+        TakeawayReward(Wander("box"), GaussianAdversary)
     with pytest.raises(ValueError, match="depth must be at least 0"):
         TakeawayReward(Wander("box"), GaussianAdversary(BOX), depth=-1)
     with pytest.raises(ValueError, match=r"offsets must have shape \(batch, dimensions\)"):

@@ -51,7 +51,7 @@ class CountAdversary(LearningAdversary):
         if not isinstance(action_space, _COUNTABLE):
             raise TypeError(
                 "action_space must be Discrete, MultiDiscrete or MultiBinary, got "
-                f"{action_space!r}; GaussianAdversary takes a Box"
+                f"{action_space!r}; GaussianAdversary takes a Box of floats"
             )
         if not isinstance(factored, bool):
             raise TypeError(f"factored must be True or False, got {factored!r}")

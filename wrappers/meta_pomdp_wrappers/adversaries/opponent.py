@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from copy import deepcopy
+from os import PathLike
 from typing import Any
 
 import gymnasium as gym
@@ -32,6 +33,12 @@ class Opponent:
         action_space: gym.Space[Any],
         adapt: Adapter = as_density,
     ) -> None:
+        if isinstance(adversary, str | PathLike):
+            raise TypeError(
+                f"adversary must not be a path, got {adversary!r}; load_adversary opens a saved one"
+            )
+        if isinstance(adversary, type):
+            raise TypeError(f"adversary must be an instance, got the class {adversary.__name__}")
         self.learns = isinstance(adversary, LearningAdversary)
         if self.learns:
             adversary.check_spaces(observation_space, action_space)
