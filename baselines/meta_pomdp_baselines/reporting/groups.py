@@ -54,7 +54,7 @@ class Group:
     def is_lower_bound(self, column: str) -> BoolArray:
         """Tells at which points `column` is a regret that includes episodes that were cut off."""
         if column == "regret" and "censored_share" in self.curves:
-            return (self.curves["censored_share"] > 0).any(axis=0)
+            return self.curves["censored_share"].max(axis=0) > 0
         return np.zeros(len(self.steps), dtype=np.bool_)
 
 

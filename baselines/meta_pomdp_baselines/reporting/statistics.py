@@ -48,7 +48,7 @@ def over_seeds(values: ArrayLike) -> Band:
     ordered.sort(axis=0)
     seeds = len(ordered)
     low, high = ordered.min(axis=0), ordered.max(axis=0)
-    is_interval = np.isfinite(ordered).all(axis=0) & (seeds >= MIN_SEEDS)
+    is_interval = np.isfinite(low) & np.isfinite(high) & (seeds >= MIN_SEEDS)
     points = np.flatnonzero(is_interval)
     for start in range(0, len(points), _POINTS_AT_ONCE):
         batch = points[start : start + _POINTS_AT_ONCE]

@@ -100,7 +100,7 @@ class Checkpoint:
         """Returns views of the buffer's rows for `segment`."""
         first = segment[0] % self._buffer.buffer_size
         rows = slice(first, first + segment[1] - segment[0])
-        views = {}
+        views: Arrays = {}
         for name in _COLUMNS:
             column = getattr(self._buffer, name)
             if isinstance(column, dict):

@@ -158,8 +158,10 @@ def _agent_kwargs(settings: RunSettings, env: gym.Env[Any, Any]) -> dict[str, An
     if isinstance(kwargs.get("train_freq"), list):
         kwargs["train_freq"] = tuple(kwargs["train_freq"])
     policy_kwargs = kwargs.get("policy_kwargs")
-    if isinstance(policy_kwargs, dict) and (name := policy_kwargs.get("activation_fn")):
-        if name not in torch.nn.modules.activation.__all__:
-            raise ValueError(f"activation_fn must name one in torch.nn, such as Tanh, got {name!r}")
-        policy_kwargs["activation_fn"] = getattr(torch.nn, name)
+    if isinstance(policy_kwargs, dict) and (layer := policy_kwargs.get("activation_fn")):
+        if layer not in torch.nn.modules.activation.__all__:
+            raise ValueError(
+                f"activation_fn must name one in torch.nn, such as Tanh, got {layer!r}"
+            )
+        policy_kwargs["activation_fn"] = getattr(torch.nn, layer)
     return kwargs

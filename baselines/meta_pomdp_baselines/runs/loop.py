@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import logging
+import sys
 import time
 from pathlib import Path
 from typing import Any
@@ -49,7 +50,8 @@ class Loop:
                 total=self._steps,
                 initial=self.step,
                 unit="step",
-                disable=None if progress else True,
+                mininterval=0.1 if sys.stderr.isatty() else 60,  # Spares a log file.
+                disable=not progress,
             ) as bar:
                 while self.step < self._steps and not signals:
                     if self.step == len(self._rows) * settings.eval_every:
@@ -98,7 +100,11 @@ class Loop:
         """Returns the curve's row for this step, having written it after the earlier ones."""
         row = {"step": self.step, **score_run(self._learner.agent, self._learner.settings)}
         write_curve(self._path / CURVE_NAME, [*self._rows, row])
-        bar.set_postfix(
-            {name: row[name] for name in ("return", "worst_case", "regret") if name in row}
-        )
+        bar.set_postfix(_headline(row), refresh=False)
         return row
+
+
+def _headline(row: dict[str, float]) -> dict[str, str]:
+    if "regret" in row:
+        return {"regret": (">" if row["censored_share"] else "") + f"{row['regret']:.2f}"}
+    return {name: f"{row[name]:.1f}" for name in ("return", "worst_case")}

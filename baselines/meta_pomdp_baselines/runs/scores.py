@@ -7,13 +7,12 @@ from typing import Any
 
 from meta_pomdp_baselines.runs.settings import RunSettings
 from meta_pomdp_baselines.scoring import regret_scores, return_scores
-from meta_pomdp_baselines.tasks import make_task
+from meta_pomdp_baselines.tasks import meta_pomdp_kwargs, task_source
 from meta_pomdp_gym import meta_pomdp_id
 from meta_pomdp_wrappers import SB3Policy
 
 # Attempts vary far more between episodes than returns do.
 _REGRET_EPISODES_FACTOR = 10
-_TRAINING_TASK_ONLY = ("penalty", "reward")
 
 
 def score_run(agent: Any, settings: RunSettings) -> dict[str, float]:
@@ -32,9 +31,8 @@ def score_run(agent: Any, settings: RunSettings) -> dict[str, float]:
         greedy = scores if settings.agent == "td3" else score(SB3Policy(agent, deterministic=True))
         scores["deterministic_return"] = greedy["return"]
     if meta_pomdp is not None:
-        kwargs = {k: v for k, v in settings.env_kwargs.items() if k not in _TRAINING_TASK_ONLY}
         scores |= regret_scores(
-            partial(make_task, meta_pomdp, **kwargs),
+            task_source(meta_pomdp, meta_pomdp_kwargs(settings.env_kwargs)),
             agent,
             episodes=_REGRET_EPISODES_FACTOR * settings.eval_episodes,
             seed=settings.seed,

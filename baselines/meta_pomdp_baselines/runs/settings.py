@@ -117,7 +117,7 @@ class RunSettings:
 
 def _flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Returns the leaves of nested dictionaries under dotted names."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in nested.items():
         flat |= (
             _flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}

@@ -1,9 +1,10 @@
 """Runs a sweep's jobs and gathers what became of each."""
 
+import logging
 import sys
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import CancelledError, Future
 from contextlib import closing
 from os import PathLike
 from pathlib import Path
@@ -90,9 +91,12 @@ def _train(pool: Pool, jobs: list[Job], signals: list[int]) -> Iterator[Outcome]
     pending = {pool.submit(job): job for job in jobs}
     for future in pending:
         future.add_done_callback(ended.put)
+    is_stopping = False
     while pending:
-        if signals:
+        if signals and not is_stopping:
+            is_stopping = True
             pool.stop.set()
+            logging.getLogger(__name__).warning("Saving the runs. The same command resumes them.")
         try:
             future = ended.get(timeout=0.2)
         except Empty:
@@ -100,6 +104,8 @@ def _train(pool: Pool, jobs: list[Job], signals: list[int]) -> Iterator[Outcome]
         job = pending.pop(future)
         try:
             outcome = future.result()
-        except Exception as error:  # such as a lost cluster, or a job that kills every worker
+        except CancelledError:
+            outcome = Outcome(job, "failed", "the Dask scheduler was lost, or cancelled the job")
+        except Exception as error:  # such as Dask giving up on a job whose workers keep dying
             outcome = Outcome(job, "failed", f"{type(error).__name__}: {error}")
         yield outcome

@@ -60,6 +60,12 @@ def test_a_maxent_task_is_scored_on_its_meta_pomdp_too(tmp_path):
     assert run.record.hyperparameters["gamma"] == run.record.hyperparameters["ent_coef"] == 1
 
 
+def test_arguments_of_the_training_task_stay_off_its_meta_pomdp(tmp_path):
+    kwargs = {"reward": "paper", "penalty": -3}
+    settings = tiny(env="MetaPOMDP/PointMassMaxEnt-v0", env_kwargs=kwargs)
+    assert (train(settings, tmp_path, steps=1).curve()["regret"] >= 1).all()
+
+
 def test_a_finished_run_is_left_as_it_is(out):
     before = contents(out)
     assert train(tiny(), out, steps=60).finished
@@ -251,6 +257,13 @@ def test_files_saved_on_windows_read_the_same(out, template):
         (out / name).write_text(text, encoding="utf-8-sig", newline="\r\n")
     assert RunFolder(out).record == RunFolder(template).record
     np.testing.assert_equal(RunFolder(out).curve(), RunFolder(template).curve())
+
+
+def test_a_curve_that_a_spreadsheet_sorted_reads_the_same(out):
+    (out / "curve.csv").write_text('Step,Worst case\n10,"-Inf"\n,\n0,1.5E+3\n')
+    np.testing.assert_equal(
+        RunFolder(out).curve(), {"step": [0, 10], "worst_case": [1500, -np.inf]}
+    )
 
 
 @pytest.mark.parametrize(
