@@ -1,0 +1,133 @@
+"""What checkpoints cost a 1M-step Ant run, and how long a report over 1,000 runs takes.
+
+The run's buffer is filled beforehand, and its folder (1.8 GB) is a temporary one: set `TMPDIR` to
+time another disk.
+"""
+
+import resource
+import sys
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from itertools import product
+from multiprocessing import get_context
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from benchmarks.harness import Measurement, median_seconds
+from meta_pomdp_baselines.agents import AGENT_NAMES
+from meta_pomdp_baselines.reporting import summarize
+from meta_pomdp_baselines.runs import RunSettings, train
+from meta_pomdp_baselines.runs.curve import write_curve
+from meta_pomdp_baselines.runs.learner import Learner
+from meta_pomdp_baselines.runs.loop import CHECKPOINT_SECONDS, Loop
+from meta_pomdp_baselines.runs.record import Record
+from meta_pomdp_baselines.runs.scores import score_run
+
+STEPS = 1_000_000
+EPISODE_STEPS = 1000
+ANT = RunSettings("sac", "Ant-v5", eval_every=STEPS * 10)
+SCORES = ("return", "entropy", "length", "worst_case", "deterministic_return")
+
+
+def run() -> Iterator[Measurement]:
+    """Yields the rows."""
+    with TemporaryDirectory() as folder:
+        rows, buffer_bytes, steps, first_peak = _in_new_process(_checkpoints, Path(folder))
+        yield from rows
+        seconds, second_peak = _in_new_process(_resume, Path(folder), steps)
+        yield Measurement("resume that run, score it and save it", f"{seconds:.1f} s")
+        extra = (max(first_peak, second_peak) - buffer_bytes) / 1e9
+        yield Measurement(
+            f"its peak memory beyond its {buffer_bytes / 1e9:.2f} GB buffer",
+            f"{extra:.2f} GB",
+            f"under 1 GB, {_verdict(extra < 1)}",
+        )
+    yield from _report()
+
+
+def _checkpoints(folder: Path) -> tuple[list[Measurement], int, int, int]:
+    learner = Learner(ANT, ANT.make_env(), "auto")
+    agent, buffer = learner.agent, learner.agent.replay_buffer
+    columns = [array for array in vars(buffer).values() if isinstance(array, np.ndarray)]
+    rng = np.random.default_rng(0)
+    for column in columns:
+        for block in np.split(column, 1000):
+            block[:] = rng.random(block.shape)
+    buffer.full, agent.num_timesteps = True, STEPS
+    loop = Loop(learner, folder, STEPS)
+
+    stretch, pause = median_seconds(
+        lambda: learner.learn_until(agent.num_timesteps + 100),
+        lambda: agent.learn(0, reset_num_timesteps=False),
+    )
+    step = stretch / 100
+    between = round(CHECKPOINT_SECONDS / step)
+
+    def checkpoint() -> None:
+        agent.num_timesteps += between
+        loop.step = agent.num_timesteps
+        loop.save_checkpoint()
+
+    # The warm-up round writes the whole buffer, as the run's earlier checkpoints would have.
+    loop._rows = [{"step": 0, **score_run(agent, ANT)}]
+    (saving,) = median_seconds(checkpoint)
+    Record(ANT, learner.hyperparameters(), STEPS, None, []).write(folder / "run.json")
+    # While it waits for the end of an episode, training pauses after every step.
+    share = (saving + EPISODE_STEPS * pause) / CHECKPOINT_SECONDS
+    rows = [
+        Measurement(f"one checkpoint of Ant, {between:,} new steps", f"{saving * 1e3:.0f} ms"),
+        Measurement(
+            f"checkpoints' share of a 1M-step Ant run, at {step * 1e3:.1f} ms a step",
+            f"at most {share:.2%}",
+            f"under 2%, {_verdict(share < 0.02)}",
+        ),
+    ]
+    return rows, sum(column.nbytes for column in columns), loop.step, _peak_bytes()
+
+
+def _resume(folder: Path, steps: int) -> tuple[float, int]:
+    start = time.perf_counter()
+    train(ANT, folder, steps=steps + 10)
+    return time.perf_counter() - start, _peak_bytes()
+
+
+def _report() -> Iterator[Measurement]:
+    rng = np.random.default_rng(0)
+    with TemporaryDirectory() as folder:
+        for task, agent, seed in product(range(25), AGENT_NAMES, range(10)):
+            path = Path(folder, "runs", f"{task}-{agent}-{seed}")
+            path.mkdir(parents=True)
+            settings = RunSettings(agent, f"Task{task}-v0", seed)
+            Record(settings, {}, STEPS, STEPS, []).write(path / "run.json")
+            walks = rng.normal(size=(101, len(SCORES))).cumsum(axis=0).tolist()
+            rows = [
+                {"step": index * settings.eval_every, **dict(zip(SCORES, row, strict=True))}
+                for index, row in enumerate(walks)
+            ]
+            write_curve(path / "curve.csv", rows)
+        table, files = median_seconds(
+            lambda: str(summarize(folder)),
+            lambda: summarize(folder).save(Path(folder, "report")),
+            rounds=1,
+            warm_up=False,
+        )
+    yield Measurement("report over 1,000 runs of 1M steps, the table", f"{table:.1f} s")
+    yield Measurement("the same, with CSV files and pictures of 25 tasks", f"{files:.1f} s")
+
+
+def _in_new_process(function: Callable[..., Any], *args: Any) -> Any:
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        return process.submit(function, *args).result()
+
+
+def _peak_bytes() -> int:
+    unit = 1 if sys.platform == "darwin" else 1024
+    return unit * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+def _verdict(met: bool) -> str:
+    return "met" if met else "missed"
