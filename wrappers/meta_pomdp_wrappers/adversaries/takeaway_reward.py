@@ -17,7 +17,7 @@ from meta_pomdp_wrappers.adversaries.opponent import (
 from meta_pomdp_wrappers.adversaries.takeaway import takeaway_cost
 from meta_pomdp_wrappers.base import Step
 from meta_pomdp_wrappers.batches import snapshot
-from meta_pomdp_wrappers.policies import DistributionPolicy, FunctionPolicy, as_policy
+from meta_pomdp_wrappers.policies.adapt import as_centres
 
 
 class TakeawayReward(OpposedWrapper):
@@ -70,17 +70,10 @@ class TakeawayReward(OpposedWrapper):
         observations = batches.stack([self._observation])
         if self._opponent.learns:
             return self.adversary.centres(observations)
-        if isinstance(self.adversary, FunctionPolicy):
-            return self.adversary.act(observations)
-        return self.adversary.distribution(observations).mode()
+        return self.adversary.mode(observations)
 
 
 def _as_centres(
     adversary: Any, observation_space: gym.Space[Any], action_space: gym.Space[Any]
-) -> DistributionPolicy | FunctionPolicy:
-    policy = as_policy(adversary, (observation_space, action_space))
-    if not isinstance(policy, DistributionPolicy | FunctionPolicy):
-        raise TypeError(
-            f"adversary must have a deterministic action, and {type(policy).__name__} states none"
-        )
-    return policy
+) -> Any:
+    return as_centres(adversary, (observation_space, action_space))

@@ -86,7 +86,8 @@ class Actor:
 class _DistributionActor(Actor):
     def decide(self, episodes: IntArray, observations: Any) -> Decision:
         distribution = self._policy.distribution(observations)
-        return Decision(*distribution.sample(self._rng), distribution.moments)
+        actions, log_probs = distribution.sample(self._rng)
+        return Decision(actions, log_probs, distribution.moments)
 
 
 class _MemoryActor(Actor):
@@ -130,7 +131,7 @@ class _FunctionActor(Actor):
         sample = (
             batches.take(observations, np.array([self._calls % len(episodes)])) if keep else None
         )
-        actions = self._actions.checked(self._policy.act(observations))
+        actions = self._actions.checked(self._policy.mode(observations))
         if keep:
             self._kept.append((sample, actions[self._calls % len(episodes)]))
             if len(self._kept) == _REPEATS:
@@ -142,10 +143,10 @@ class _FunctionActor(Actor):
     def decisions_hold(self) -> bool:
         if math.isnan(self._actions.point_entropy):
             return False
-        numbers = partial(spaces.flatten, self._actions.space)
+        numbers: Any = partial(spaces.flatten, self._actions.space)
         for repeat in range(_REPEATS):
             observation, action = self._kept[repeat % len(self._kept)]
-            again = self._actions.checked(self._policy.act(batches.take(observation, [0])))
+            again = self._actions.checked(self._policy.mode(batches.take(observation, [0])))
             if not np.allclose(numbers(again[0]), numbers(action), rtol=0, atol=1e-6):
                 return False
         return True

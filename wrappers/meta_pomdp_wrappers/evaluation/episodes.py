@@ -6,7 +6,7 @@ Every episode that starts also ends, so short episodes are not favoured.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from copy import deepcopy
 from dataclasses import dataclass
@@ -84,7 +84,7 @@ class Episodes(ABC):
 def open_episodes(
     env: EnvSource,
     count: int,
-    seeds: np.random.SeedSequence | None,
+    seed: int | None,
     cleanup: ExitStack,
     *,
     in_turn: bool,
@@ -93,12 +93,12 @@ def open_episodes(
 
     With `in_turn`, an id or a factory makes one copy, whose episodes follow one another.
     """
-    if seeds and isinstance(env, gym.Env | VectorEnv):
+    if seed is not None and isinstance(env, gym.Env | VectorEnv):
         _keep_adversaries(env, cleanup)
     if isinstance(env, VectorEnv):
-        return _VectorEpisodes(env, count, seeds)
+        return _VectorEpisodes(env, count, seed)
     if isinstance(env, gym.Env):
-        return _ScalarEpisodes([env], count, seeds)
+        return _ScalarEpisodes([env], count, seed)
     if not (isinstance(env, str) or callable(env)):
         raise TypeError(
             f"env must be an id, a factory or a Gymnasium environment, got {type(env).__name__}"
@@ -112,30 +112,26 @@ def open_episodes(
 
     first = make()
     if in_turn:
-        return _ScalarEpisodes([first], count, seeds)
+        return _ScalarEpisodes([first], count, seed)
     if isinstance(env, str) and first.spec and first.spec.vector_entry_point:
         vector = cleanup.enter_context(closing(gym.make_vec(env, min(count, _VECTOR_COPIES))))
-        return _VectorEpisodes(vector, count, seeds)
+        return _VectorEpisodes(vector, count, seed)
     copies = [first, *(make() for _ in range(min(count, _SCALAR_COPIES) - 1))]
     if len({id(copy.unwrapped) for copy in copies}) < len(copies):
         raise ValueError("the env factory must make a new environment each time it is called")
-    return _ScalarEpisodes(copies, count, seeds)
+    return _ScalarEpisodes(copies, count, seed)
 
 
 class _ScalarEpisodes(Episodes):
     """Gives each copy a new episode as soon as its last one ends."""
 
-    def __init__(
-        self, envs: Sequence[gym.Env[Any, Any]], count: int, seeds: np.random.SeedSequence | None
-    ) -> None:
+    def __init__(self, envs: Sequence[gym.Env[Any, Any]], count: int, seed: int | None) -> None:
         self.observation_space, self.action_space = envs[0].observation_space, envs[0].action_space
         self._envs = list(envs)
         self._waiting = iter(range(len(envs), count))
         self._numbers = np.arange(len(envs))
-        self._observations = [
-            env.reset(seed=seed)[0]
-            for env, seed in zip(envs, _seeds(seeds, len(envs)), strict=True)
-        ]
+        seeds = start_seeds(seed, len(envs))
+        self._observations = [env.reset(seed=next(seeds))[0] for env in envs]
         self._ended: list[int] = []
 
     def running(self) -> tuple[IntArray, Any] | None:
@@ -166,9 +162,7 @@ class _ScalarEpisodes(Episodes):
 class _VectorEpisodes(Episodes):
     """Runs waves of one episode a copy. A copy that has finished idles until the wave ends."""
 
-    def __init__(
-        self, env: VectorEnv[Any, Any, Any], count: int, seeds: np.random.SeedSequence | None
-    ) -> None:
+    def __init__(self, env: VectorEnv[Any, Any, Any], count: int, seed: int | None) -> None:
         mode = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
         if mode != AutoresetMode.NEXT_STEP:
             raise ValueError(f"a vector env must use next-step autoreset here, got {mode}")
@@ -180,7 +174,7 @@ class _VectorEpisodes(Episodes):
             )
         self._env = env
         self._count = count
-        self._seed = _seeds(seeds, 1)[0]
+        self._seed = next(start_seeds(seed, 1))
         self._first_number = -env.num_envs
         self._copies: IntArray = np.arange(0)
         self._observations: Any = None
@@ -214,12 +208,15 @@ class _VectorEpisodes(Episodes):
 
 def _keep_adversaries(env: Any, cleanup: ExitStack) -> None:
     """A seeded reset sets a learning adversary back. This returns what it had learned."""
-    while env is not None:
-        adversary = getattr(env, "adversary", None)
-        if isinstance(adversary, LearningAdversary):
-            cleanup.callback(adversary.load_state_dict, deepcopy(adversary.state_dict()))
-        env = getattr(env, "env", None)
+    adversary = getattr(env, "adversary", None)
+    if isinstance(adversary, LearningAdversary):
+        cleanup.callback(adversary.load_state_dict, deepcopy(adversary.state_dict()))
+    for inner in [env.env] if hasattr(env, "env") else getattr(env, "envs", ()):
+        _keep_adversaries(inner, cleanup)
 
 
-def _seeds(seeds: np.random.SeedSequence | None, count: int) -> list[int | None]:
-    return [None] * count if seeds is None else (seeds.generate_state(count) >> 1).tolist()
+def start_seeds(seed: int | None, count: int) -> Iterator[int | None]:
+    """Yields the seeds of `count` environments. A larger count begins with the same ones."""
+    if seed is None:
+        return repeat(None, count)
+    return map(int, np.random.SeedSequence(seed, spawn_key=(0,)).generate_state(count) >> 1)

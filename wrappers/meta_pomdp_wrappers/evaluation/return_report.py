@@ -79,7 +79,7 @@ class ReturnReport(Report):
             score = self.min_width_score(width)
             rows[f"against width {width:g}"] = self._mean(score, Kind.UPPER_BOUND)
         if not np.isfinite(self.worst_case).all() and not self.min_width_bonuses:
-            score = self.score(self.uniform_bonus * self.lengths)
+            score = self.score(self.uniform_bonus * self.lengths.astype(np.float64))
             rows["against uniform q"] = self._mean(score, Kind.UPPER_BOUND)
         return rows
 

@@ -79,7 +79,7 @@ def min_width_bonus(
         array([-0.690499,  0.502648])
     """
     spread = np.maximum(variance, np.square(width))
-    error = variance if squared_error is None else squared_error
+    error = np.asarray(variance if squared_error is None else squared_error, dtype=np.float64)
     return 0.5 * (np.log(2 * np.pi * spread) + error / spread)
 
 
@@ -113,11 +113,16 @@ class ReturnTally:
         if self._pending_rows >= _ROWS_AT_ONCE:
             self._sum_pending()
         if np.count_nonzero(outcome.done) and outcome.column("attempt_ended") is not None:
-            self._censored[steps.episodes] = np.logical_not(outcome.column("is_success"))
+            self._censored[steps.episodes] = outcome.column("is_success") == 0
 
     def _sum_pending(self) -> None:
         episodes, rewards, paid, log_probs, actions = zip(*self._pending, strict=True)
-        terms = [np.concatenate(rewards), np.concatenate(paid), -np.concatenate(log_probs), 1.0]
+        terms: list[Any] = [
+            np.concatenate(rewards),
+            np.concatenate(paid),
+            -np.concatenate(log_probs),
+            1.0,
+        ]
         if self._widths:
             assert isinstance(self._run.actions, BoxActions)
             mean, variance = Moments.join(self._pending_moments)()

@@ -90,12 +90,10 @@ def rollouts(
     max_steps = checks.integer("max_steps", max_steps)
     if seed is not None:
         seed = checks.integer("seed", seed, minimum=0)
-    env_seeds, policy_seeds = np.random.SeedSequence(seed).spawn(2)
     policy = as_policy(policy)
     with ExitStack() as cleanup:
-        seeds = None if seed is None else env_seeds
-        source = open_episodes(env, episodes, seeds, cleanup, in_turn=_may_keep_state(policy))
-        rng = np.random.default_rng(policy_seeds)
+        source = open_episodes(env, episodes, seed, cleanup, in_turn=_may_keep_state(policy))
+        rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(1,)))
         yield Rollouts(source, episodes, policy, rng, max_steps, progress)
 
 

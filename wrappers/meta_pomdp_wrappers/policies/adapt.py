@@ -62,6 +62,16 @@ def as_density(
     return policy
 
 
+def as_centres(policy: Any, fit_to: Spaces | None = None) -> DistributionPolicy | FunctionPolicy:
+    """Adapts a policy of which only the deterministic action is wanted."""
+    adapted = as_policy(policy, fit_to)
+    if not isinstance(adapted, DistributionPolicy | FunctionPolicy):
+        raise TypeError(
+            f"the policy must have a deterministic action, and {type(policy).__name__} states none"
+        )
+    return adapted
+
+
 def _is_sb3(policy: Any) -> bool:
     # Whoever holds a model has imported SB3, and nobody else should wait for torch.
     if "stable_baselines3" not in sys.modules:

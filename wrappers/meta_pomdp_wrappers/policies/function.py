@@ -17,13 +17,13 @@ class FunctionPolicy:
     def __init__(self, fn: Callable[[Any], Any]) -> None:
         self.fn = fn
 
-    def act(self, observations: Any) -> list[Any]:
+    def mode(self, observations: Any) -> list[Any]:
         """Returns the function's action at each observation."""
         rows = range(batches.size(observations))
         return [batches.snapshot(self.fn(batches.take(observations, row))) for row in rows]
 
     def sample(self, observations: Any, rng: np.random.Generator) -> tuple[Any, FloatArray]:
-        actions = self.act(observations)
+        actions = self.mode(observations)
         return actions, self.log_prob(observations, actions)
 
     def log_prob(self, observations: Any, actions: Any) -> FloatArray:

@@ -43,6 +43,10 @@ class DistributionPolicy(ABC):
     ) -> DistributionPolicy:
         """Returns this policy ready to act in these spaces, or says why it cannot."""
 
+    def mode(self, observations: Any) -> Any:
+        """Returns the action at each observation with the noise turned off."""
+        return self.distribution(observations).mode()
+
     def sample(self, observations: Any, rng: np.random.Generator) -> tuple[Any, FloatArray]:
         return self.distribution(observations).sample(rng)
 

@@ -9,8 +9,7 @@ from gymnasium import spaces
 from meta_pomdp_wrappers import checks
 from meta_pomdp_wrappers.actions import BoxActions
 from meta_pomdp_wrappers.distributions import TruncatedGaussian
-from meta_pomdp_wrappers.policies.adapt import as_policy
-from meta_pomdp_wrappers.policies.function import FunctionPolicy
+from meta_pomdp_wrappers.policies.adapt import as_centres
 from meta_pomdp_wrappers.policies.interfaces import DistributionPolicy, require_same_actions
 
 
@@ -28,25 +27,17 @@ class NoisyPolicy(DistributionPolicy):
     def __init__(self, policy: Any, width: float, action_space: spaces.Space[Any]) -> None:
         if not isinstance(action_space, spaces.Box):
             raise TypeError(f"action_space must be a Box, got {action_space!r}")
-        centre = as_policy(policy)
-        if not isinstance(centre, DistributionPolicy | FunctionPolicy):
-            raise TypeError(
-                f"policy must have a deterministic action, and {type(policy).__name__} states none"
-            )
-        self.policy = centre
+        self.policy = as_centres(policy)
         self.width = checks.positive("width", width)
         self._actions = BoxActions(action_space).require_bounds("NoisyPolicy")
 
     def distribution(self, observations: Any) -> TruncatedGaussian:
-        if isinstance(self.policy, FunctionPolicy):
-            centres = self.policy.act(observations)
-        else:
-            centres = self.policy.distribution(observations).mode()
-        return TruncatedGaussian(self._actions.to_unit(centres), self.width, self._actions)
+        centres = self._actions.to_unit(self.policy.mode(observations))
+        return TruncatedGaussian(centres, self.width, self._actions)
 
     def for_spaces(
         self, observation_space: spaces.Space[Any], action_space: spaces.Space[Any]
     ) -> NoisyPolicy:
         require_same_actions(self._actions.space, action_space)
-        fitted = as_policy(self.policy, (observation_space, action_space))
+        fitted = as_centres(self.policy, (observation_space, action_space))
         return NoisyPolicy(fitted, self.width, action_space)

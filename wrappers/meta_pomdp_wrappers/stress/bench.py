@@ -9,7 +9,6 @@ from itertools import count, takewhile
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 from gymnasium.vector import VectorEnv, VectorWrapper
 
 from meta_pomdp_wrappers.dynamics.base import DynamicsWrapper, layers
@@ -29,11 +28,6 @@ class StockChange:
 
     def __call__(self, env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
         return self.wrapper(env, self.level)
-
-
-def start_seeds(seed: int, episodes: int) -> Iterator[int]:
-    """Yields a seed for each episode. They are those that `evaluate` gives its copies."""
-    yield from np.random.SeedSequence(seed).spawn(1)[0].generate_state(episodes) >> 1
 
 
 class Bench:
@@ -62,7 +56,7 @@ class Bench:
         return task.spec.id if task.spec else type(task).__name__
 
     @contextmanager
-    def lend(self, starts: Iterable[int], change: Change | None) -> Iterator[EnvSource]:
+    def lend(self, starts: Iterable[int | None], change: Change | None) -> Iterator[EnvSource]:
         """Yields the `env` for one run, and afterwards takes `change` out of every model.
 
         Its resets take their seeds from `starts` in order, however many copies share the episodes.
@@ -122,12 +116,12 @@ class _SeededResets:
 
     env: Any
 
-    def __init__(self, env: Any, seeds: Iterator[int]) -> None:
+    def __init__(self, env: Any, seeds: Iterator[int | None]) -> None:
         super().__init__(env)  # type: ignore[call-arg]
         self._seeds = seeds
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> Any:
-        return self.env.reset(seed=int(next(self._seeds)), options=options)
+        return self.env.reset(seed=next(self._seeds), options=options)
 
     def close(self, **kwargs: Any) -> None:
         pass

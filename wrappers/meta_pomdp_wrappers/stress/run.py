@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from meta_pomdp_wrappers import checks
-from meta_pomdp_wrappers.evaluation.episodes import EnvSource
+from meta_pomdp_wrappers.evaluation.episodes import EnvSource, start_seeds
 from meta_pomdp_wrappers.evaluation.estimates import Estimate
 from meta_pomdp_wrappers.evaluation.returns import ReturnTally
 from meta_pomdp_wrappers.evaluation.rollouts import MAX_STEPS, Progress, Rollouts, rollouts
 from meta_pomdp_wrappers.reward_sets.sets import Rewards, as_reward_set
-from meta_pomdp_wrappers.stress.bench import Bench, Change, start_seeds
+from meta_pomdp_wrappers.stress.bench import Bench, Change
 from meta_pomdp_wrappers.stress.plan import Dynamics, grid, make_plan
 from meta_pomdp_wrappers.stress.report import Record, Section, StressReport
 from meta_pomdp_wrappers.stress.scores import Adversaries, Scores
