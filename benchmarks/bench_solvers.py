@@ -9,7 +9,8 @@ import numpy as np
 from benchmarks.harness import Comparison, Measurement, median_seconds
 from meta_pomdp_gym import GoalProblem, expected_attempts, minimize_regret, soft_value_iteration
 from meta_pomdp_gym.envs.tabular.catalog import grid_problem
-from tests.gym.solvers.references import cvxpy_goal_regret, random_trajectory_problem
+from meta_pomdp_gym.solvers.occupancies import policy_from_occupancy
+from tests.gym.solvers.references import cvxpy_goal_solution, random_trajectory_problem
 
 SLIPPERY = {"slip": 0.25, "problem_seed": 0}
 # The way round the wall takes up to 49 of the 50 moves, so the far cells cannot get their share.
@@ -44,8 +45,10 @@ def _beside_cvxpy(name: str, problem: GoalProblem) -> Comparison:
     best = minimize_regret(problem)
     (ours,) = median_seconds(lambda: minimize_regret(problem))
     start = time.perf_counter()
-    peer_value = cvxpy_goal_regret(problem)
+    _, visits = cvxpy_goal_solution(problem)
     peer = time.perf_counter() - start
+    # Clarabel meets the flow constraints only roughly, so score its policy and not its objective.
+    peer_value = expected_attempts(problem, policy_from_occupancy(visits))
     what = f"{_describe(name, problem, best.value)}, gap {best.gap:.1e}"
     return Comparison(what, ours, f"CVXPY with Clarabel (regret {peer_value:.6g})", peer, goal=20)
 

@@ -104,6 +104,11 @@ def cvxpy_occupancy(mdp):
 
 
 def cvxpy_goal_regret(problem):
+    return cvxpy_goal_solution(problem)[0]
+
+
+def cvxpy_goal_solution(problem):
+    """Returns the least regret that Clarabel reports, and its occupancy."""
     mdp, targets = problem.mdp, np.flatnonzero(problem.belief)
     visits, flow = cvxpy_occupancy(mdp)
     ends = visits[-mdp.n_states * mdp.n_actions :]
@@ -111,7 +116,8 @@ def cvxpy_goal_regret(problem):
         ends = mdp.transitions.T @ ends
     hits = scipy.sparse.csr_array(targets[:, None] == problem.goals.ravel(), dtype=float) @ ends
     regret = problem.belief[targets] @ cp.inv_pos(hits)
-    return cp.Problem(cp.Minimize(regret), flow).solve(cp.CLARABEL)
+    value = cp.Problem(cp.Minimize(regret), flow).solve(cp.CLARABEL)
+    return value, visits.value.reshape(mdp.policy_shape)
 
 
 def cvxpy_trajectory_regret(problem):
