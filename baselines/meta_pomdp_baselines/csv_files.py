@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from meta_pomdp_baselines.runs.atomic import replacing
+from meta_pomdp_baselines.atomic import replacing
 
 Row = dict[str, Any]
 
@@ -37,6 +37,9 @@ def read_rows(path: Path, columns: Mapping[str, type], others: type = str) -> li
         raise ValueError(f"{path} is not a CSV file in UTF-8: {error}") from None
     if len(lines) < 2:
         raise ValueError(f"{path} must hold a header and at least one row")
+    # A spreadsheet may end every line with a separator.
+    while not any(cells[-1].strip() for _, cells in lines):
+        lines = [(line, cells[:-1]) for line, cells in lines]
     header = lines[0][1]
     types = {name: columns.get(name, others) for name in (cell.strip().lower() for cell in header)}
     if len(types) < len(header):

@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from meta_pomdp_baselines.models import load_policy
 from meta_pomdp_baselines.runs import RunFolder
-from meta_pomdp_baselines.runs.settings import _default_temperature as default_temperature
+from meta_pomdp_baselines.runs.settings import default_temperature
 from meta_pomdp_baselines.tasks import make_task, meta_pomdp_kwargs, task_source
 from meta_pomdp_gym import meta_pomdp_id
 from meta_pomdp_wrappers import Estimate, Kind, SB3Policy, checks, evaluate, evaluate_regret
@@ -103,7 +103,8 @@ class Trial:
                 task_source(env, kwargs), policy, episodes=episodes, seed=seed, progress=bar.update
             )
         with make_task(env, **kwargs) as task:
-            return replace(report, optimum=_optimum(task))
+            optimum = _optimum(task)
+        return replace(report, optimum=optimum)
 
 
 def _optimum(task: gym.Env[Any, Any]) -> Estimate:

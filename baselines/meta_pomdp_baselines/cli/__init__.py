@@ -4,6 +4,7 @@ Each subcommand is a module that imports its work only when it runs, so `--help`
 """
 
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
@@ -29,6 +30,7 @@ def cli() -> None:
 
 def main(args: Sequence[str] | None = None) -> None:
     """Runs the command. Bad input ends it with one line on stderr and a non-zero status."""
+    warnings.formatwarning = lambda message, *args, **kwargs: f"Warning: {message}\n"
     try:
         status = cli.main(args, prog_name="meta-pomdp", standalone_mode=False)
     except click.exceptions.NoArgsIsHelpError as error:

@@ -12,13 +12,12 @@ from meta_pomdp_baselines.agents import AGENT_NAMES
 from meta_pomdp_baselines.reporting.groups import Group
 from meta_pomdp_baselines.reporting.statistics import MIN_SEEDS
 from meta_pomdp_baselines.reporting.table import UPPER_BOUND, lacks_worst_case, task_title
+from meta_pomdp_wrappers.palette import COLOURS
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-# Okabe and Ito's colours, which colour-blind readers can tell apart.
-_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _PANELS = {"return": "return", "worst_case": "worst-case return", "regret": "regret (attempts)"}
 _ROWS_A_PICTURE = 6
 _PANEL_INCHES = (4.4, 3.0)
@@ -26,7 +25,7 @@ _PANEL_INCHES = (4.4, 3.0)
 
 def draw(tasks: Sequence[Sequence[Group]]) -> Iterator[Figure]:
     """Yields as many pictures as it takes to keep every curve legible."""
-    rows = [row for groups in tasks for row in _chunks(groups, len(_COLOURS))]
+    rows = [row for groups in tasks for row in _chunks(groups, len(COLOURS))]
     return map(_picture, _chunks(rows, _ROWS_A_PICTURE))
 
 
@@ -99,7 +98,7 @@ def _colours(groups: Sequence[Group]) -> list[str]:
     """Gives an agent the same colour on every task, unless it has several groups on one."""
     agents = [AGENT_NAMES.index(group.runs[0].settings.agent) for group in groups]
     indices = agents if len(set(agents)) == len(agents) else range(len(groups))
-    return [_COLOURS[index] for index in indices]
+    return [COLOURS[index] for index in indices]
 
 
 def _key(groups: Sequence[Group]) -> list[str]:

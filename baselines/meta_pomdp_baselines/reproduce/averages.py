@@ -12,7 +12,7 @@ from meta_pomdp_baselines.reproduce.series import Series
 from meta_pomdp_wrappers import Estimate, checks
 from meta_pomdp_wrappers.checks import FloatArray
 from meta_pomdp_wrappers.evaluation.report import table
-from meta_pomdp_wrappers.stress.palette import COLOURS
+from meta_pomdp_wrappers.palette import COLOURS
 
 ARMS = 5
 PROBLEMS = 1000

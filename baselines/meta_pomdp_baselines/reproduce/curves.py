@@ -13,7 +13,7 @@ from meta_pomdp_baselines.reporting.statistics import MIN_SEEDS, over_seeds
 from meta_pomdp_baselines.reproduce.training import read_runs
 from meta_pomdp_wrappers.checks import FloatArray
 from meta_pomdp_wrappers.evaluation.report import table
-from meta_pomdp_wrappers.stress.palette import COLOURS
+from meta_pomdp_wrappers.palette import COLOURS
 
 # Each column as an array of shape `(seeds, points)`.
 Curves = dict[str, FloatArray]

@@ -10,7 +10,7 @@ from meta_pomdp_baselines.reproduce import two_arms
 from meta_pomdp_baselines.reproduce.two_arms import BANDIT, POINTS, REWARD
 from meta_pomdp_wrappers.checks import FloatArray
 from meta_pomdp_wrappers.evaluation import report
-from meta_pomdp_wrappers.stress.palette import COLOURS
+from meta_pomdp_wrappers.palette import COLOURS
 
 _FILE = "figure4.csv"
 

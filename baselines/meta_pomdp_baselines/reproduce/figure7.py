@@ -12,7 +12,7 @@ from meta_pomdp_baselines.reproduce import averages
 from meta_pomdp_baselines.reproduce.averages import ARMS, PROBLEMS, SEED
 from meta_pomdp_baselines.reproduce.series import Series, read_series, write_series
 from meta_pomdp_wrappers.evaluation import report
-from meta_pomdp_wrappers.stress.palette import COLOURS
+from meta_pomdp_wrappers.palette import COLOURS
 
 _FILE = "figure7.csv"
 _REWARDS = 5

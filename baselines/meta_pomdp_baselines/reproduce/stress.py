@@ -15,8 +15,8 @@ from meta_pomdp_baselines.reproduce.locomotion import AGENTS, ENVS, SEEDS, STEPS
 from meta_pomdp_baselines.reproduce.training import read_runs
 from meta_pomdp_wrappers.checks import FloatArray
 from meta_pomdp_wrappers.evaluation import report
+from meta_pomdp_wrappers.palette import series_style
 from meta_pomdp_wrappers.stress import Section
-from meta_pomdp_wrappers.stress.palette import series_style
 from meta_pomdp_wrappers.stress.plan import DYNAMICS, label
 
 _KINDS = list(product(ENVS, STRESSED))

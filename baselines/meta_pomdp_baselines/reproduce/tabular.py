@@ -16,7 +16,7 @@ from meta_pomdp_baselines.reproduce.series import Series, read_series, write_ser
 from meta_pomdp_baselines.solving import Comparison, Search, compare
 from meta_pomdp_baselines.tasks import make_task
 from meta_pomdp_wrappers.evaluation import report
-from meta_pomdp_wrappers.stress.palette import COLOURS
+from meta_pomdp_wrappers.palette import COLOURS
 
 _FILE, _MAP_FILE = "tabular.csv", "tabular_map.csv"
 _MAPPED = "FourRooms, random belief"

@@ -15,7 +15,7 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from meta_pomdp_baselines.runs.atomic import replacing
+from meta_pomdp_baselines.atomic import replacing
 from meta_pomdp_baselines.runs.episodes import Arrays
 
 if TYPE_CHECKING:

@@ -1,17 +1,11 @@
-"""A run's learning curve, as a CSV file."""
+"""Reads a run's learning curve."""
 
-from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from meta_pomdp_baselines import csv_files
 from meta_pomdp_wrappers.checks import FloatArray
-
-
-def write_curve(path: Path, rows: Sequence[Mapping[str, float]]) -> None:
-    """Replaces the file with `rows`, each a `step` and its scores."""
-    csv_files.write_rows(path, rows)
 
 
 def read_curve(path: Path) -> dict[str, FloatArray]:

@@ -150,7 +150,7 @@ def _agent_kwargs(settings: RunSettings, env: gym.Env[Any, Any]) -> dict[str, An
     """Returns `sb3_kwargs` in the forms that SB3 needs and plain data lacks."""
     kwargs = deepcopy(settings.sb3_kwargs)
     pays_own_bonus = settings.agent in ("sac", "fictitious-play")
-    if pays_own_bonus and not env.has_wrapper_attr("adversary"):
+    if pays_own_bonus and not env.has_wrapper_attr("temperature"):
         kwargs.setdefault("ent_coef", settings.temperature)
     for name in ("buffer_size", "learning_starts"):
         if isinstance(kwargs.get(name), float) and kwargs[name].is_integer():  # such as 1e6

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from meta_pomdp_baselines.runs.atomic import replacing
+from meta_pomdp_baselines.atomic import replacing
+from meta_pomdp_baselines.csv_files import write_rows
 from meta_pomdp_baselines.runs.checkpoint import Checkpoint
 from meta_pomdp_baselines.runs.claim import check_not_past
-from meta_pomdp_baselines.runs.curve import write_curve
 from meta_pomdp_baselines.runs.episodes import Arrays
 from meta_pomdp_baselines.runs.folder import CURVE_NAME, MODEL_NAME
 from meta_pomdp_baselines.runs.learner import Learner
@@ -99,7 +99,7 @@ class Loop:
     def _score(self, bar: tqdm[Any]) -> dict[str, float]:
         """Returns the curve's row for this step, having written it after the earlier ones."""
         row = {"step": self.step, **score_run(self._learner.agent, self._learner.settings)}
-        write_curve(self._path / CURVE_NAME, [*self._rows, row])
+        write_rows(self._path / CURVE_NAME, [*self._rows, row])
         bar.set_postfix(_headline(row), refresh=False)
         return row
 

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from meta_pomdp_baselines.runs.atomic import replacing
+from meta_pomdp_baselines.atomic import replacing
 from meta_pomdp_baselines.runs.settings import RunSettings
 from meta_pomdp_wrappers import checks
 

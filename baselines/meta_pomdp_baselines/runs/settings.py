@@ -89,7 +89,7 @@ class RunSettings:
         for key in sb3_kwargs.keys() & _NOT_FOR_SB3_KWARGS:
             raise ValueError(f"sb3_kwargs cannot hold {key}: {_NOT_FOR_SB3_KWARGS[key]}")
         if temperature is None:
-            temperature = _default_temperature(env, env_kwargs, sb3_kwargs)
+            temperature = default_temperature(env, env_kwargs, sb3_kwargs)
         vars(self).update(
             agent=_one_of("agent", agent, AGENT_NAMES),
             env=env,
@@ -166,9 +166,10 @@ def _adversary_temperature(env: str) -> float | None:
     return signature(load_env_creator(str(spec.entry_point))).parameters["temperature"].default
 
 
-def _default_temperature(
+def default_temperature(
     env: str, env_kwargs: Mapping[str, Any], sb3_kwargs: Mapping[str, Any]
 ) -> Any:
+    """Returns the temperature that a task, or its arguments, or SB3's, imply."""
     if (registered := _adversary_temperature(env)) is not None:
         return env_kwargs.get("temperature", registered)
     ent_coef = sb3_kwargs.get("ent_coef")

@@ -8,6 +8,7 @@ import numpy as np
 
 from meta_pomdp_baselines.solving.comparison import Comparison
 from meta_pomdp_wrappers.checks import FloatArray, IntArray
+from meta_pomdp_wrappers.palette import COLOURS
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -42,7 +43,7 @@ def draw(comparison: Comparison) -> Figure:
 
 def _bars(axes: list[Axes], distributions: list[FloatArray]) -> None:
     for index, (panel, chances) in enumerate(zip(axes, distributions, strict=True)):
-        colour = "#0072B2" if index else "#555555"
+        colour = COLOURS[0] if index else "#555555"
         if len(chances) <= _MOST_BARS:
             panel.bar(np.arange(len(chances)), chances, color=colour)
         else:

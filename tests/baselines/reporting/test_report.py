@@ -6,9 +6,9 @@ import sys
 import numpy as np
 import pytest
 
+from meta_pomdp_baselines.csv_files import write_rows
 from meta_pomdp_baselines.reporting import plot, summarize
 from meta_pomdp_baselines.runs import RunSettings
-from meta_pomdp_baselines.runs.curve import write_curve
 from meta_pomdp_baselines.runs.record import Record
 
 
@@ -25,7 +25,7 @@ def add(tmp_path):
             {"step": step, "return": score * step / steps, "worst_case": -score, **dict(extra)}
             for step in range(0, steps + 1, 10)
         ]
-        write_curve(path / "curve.csv", rows)
+        write_rows(path / "curve.csv", rows)
         return path
 
     return add_run
