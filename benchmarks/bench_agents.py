@@ -26,7 +26,7 @@ from meta_pomdp_baselines.tasks import make_task
 
 ROOT = Path(__file__).parent.parent
 SBX_ENVIRONMENT = ROOT / ".venv-sbx"
-STEPS, ROUNDS = 50, 15
+STEPS, ROUNDS = 200, 7
 WARM_UP = defaults.COMMON["learning_starts"]
 
 HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
@@ -106,11 +106,11 @@ def _sbx_trainer(
 
 
 def _product_seconds(dtype: torch.dtype) -> float:
-    left, right = torch.randn(2, 256, 256).to(dtype)
+    left, right = torch.randn(2, 1, 256, 256).to(dtype)
 
     def multiply() -> None:
         for _ in range(100):
-            products.input_gradient(left, right)
+            products.multiply(left, right)
 
     return median_seconds(multiply)[0] / 100
 

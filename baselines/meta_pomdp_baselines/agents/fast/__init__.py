@@ -1,6 +1,6 @@
 """SB3's SAC and TD3 updates with the backward pass written out, for the CPU.
 
-From the bottom up: `products` picks a kernel for each matrix product, `mlp` runs a network
+From the bottom up: `products` picks a kernel for each matrix product, `ensemble` runs networks
 forwards and backwards, `adam` steps its weights, `critics` is the half of an update that all
 agents share, `updates` adds each agent's own half, and `algorithms` puts those into SB3's
 classes wherever `coverage` allows.

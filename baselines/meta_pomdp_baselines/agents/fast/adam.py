@@ -17,9 +17,7 @@ def adam_step(optimizer: torch.optim.Optimizer) -> None:
         states = [optimizer.state[parameter] for parameter in parameters]
         for parameter, state in zip(parameters, states, strict=True):
             if not state:
-                state["step"] = torch.zeros_like(_ONE)
-                state["exp_avg"] = torch.zeros_like(parameter)
-                state["exp_avg_sq"] = torch.zeros_like(parameter)
+                state.update(_initial_state(parameter))
         steps = [state["step"] for state in states]
         means = [state["exp_avg"] for state in states]
         squares = [state["exp_avg_sq"] for state in states]
@@ -42,3 +40,12 @@ def adam_step(optimizer: torch.optim.Optimizer) -> None:
         if steps[0].item() % _STEPS_BETWEEN_CLEARING == 0:
             for moment in means + squares:
                 moment.masked_fill_(moment.abs() < _NEGLIGIBLE, 0)
+
+
+@torch.inference_mode(False)  # So that `optimizer.step()` can still change these tensors.
+def _initial_state(parameter: torch.Tensor) -> dict[str, torch.Tensor]:
+    return {
+        "step": torch.zeros_like(_ONE),
+        "exp_avg": torch.zeros_like(parameter),
+        "exp_avg_sq": torch.zeros_like(parameter),
+    }

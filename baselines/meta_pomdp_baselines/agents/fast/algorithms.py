@@ -10,16 +10,13 @@ from stable_baselines3 import SAC, TD3
 from stable_baselines3.common.noise import ActionNoise, NormalActionNoise
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.type_aliases import RolloutReturn
-from torch import nn
 
 from meta_pomdp_baselines.agents.fast import products
 from meta_pomdp_baselines.agents.fast.batches import float_rows, sample_batch
 from meta_pomdp_baselines.agents.fast.coverage import reason_not_covered
+from meta_pomdp_baselines.agents.fast.ensemble import is_wide
 from meta_pomdp_baselines.agents.fast.updates import SacUpdate, Td3Update, clip
 from meta_pomdp_baselines.agents.fictitious_play import FictitiousPlay
-
-# In a narrower network, converting to bfloat16 and back costs what the products save.
-_MIN_BFLOAT16_WIDTH = 128
 
 
 class FastAlgorithm(OffPolicyAlgorithm):
@@ -52,7 +49,7 @@ class FastAlgorithm(OffPolicyAlgorithm):
         assert self.replay_buffer is not None
         self._update_learning_rate(self._update.optimizers)
         logs = defaultdict(list)
-        with torch.no_grad():
+        with torch.inference_mode():
             for index in range(gradient_steps):
                 self._n_updates += 1
                 batch = sample_batch(
@@ -88,7 +85,9 @@ class FastAlgorithm(OffPolicyAlgorithm):
             return
         self.precision = self._precision_asked
         if self.precision == "auto":
-            self.precision = "bfloat16" if _gains_from_bfloat16(self.policy) else "float32"
+            # In a narrow network, converting to bfloat16 and back costs what the products save.
+            gains = products.HAS_BFLOAT16 and is_wide(self.policy.modules())
+            self.precision = "bfloat16" if gains else "float32"
         self._update = self._update_class(self, getattr(torch, self.precision))
 
     def _sample_action(
@@ -96,7 +95,7 @@ class FastAlgorithm(OffPolicyAlgorithm):
     ) -> tuple[np.ndarray, np.ndarray]:
         if self._update is None or self.num_timesteps < learning_starts:
             return super()._sample_action(learning_starts, action_noise, n_envs)
-        with torch.no_grad():
+        with torch.inference_mode():
             scaled = self._update.act(float_rows(self._last_obs))
         scaled = scaled.reshape(-1, *self.action_space.shape or ())
         if action_noise is not None:
@@ -127,7 +126,7 @@ class FastFictitiousPlay(FictitiousPlay, FastSAC):
     def _gaussian(self, observations: Any) -> tuple[np.ndarray, np.ndarray]:
         if self._update is None:
             return super()._gaussian(observations)
-        with torch.no_grad():
+        with torch.inference_mode():
             return self._update.gaussian(float_rows(observations))
 
 
@@ -137,11 +136,3 @@ def _draw(noise: ActionNoise) -> np.ndarray:
         return noise()
     normal = np.random.standard_normal(np.broadcast(noise._mu, noise._sigma).shape)  # noqa: NPY002
     return (normal * noise._sigma + noise._mu).astype(noise._dtype)
-
-
-def _gains_from_bfloat16(policy: nn.Module) -> bool:
-    return products.HAS_BFLOAT16 and any(
-        min(layer.weight.shape) >= _MIN_BFLOAT16_WIDTH
-        for layer in policy.modules()
-        if isinstance(layer, nn.Linear)
-    )

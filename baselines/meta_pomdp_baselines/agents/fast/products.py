@@ -1,7 +1,7 @@
-"""Matrix products, each by the fastest kernel that torch ships for its size and type.
+"""Stacks of matrix products, each by the fastest kernel that torch ships for its size and type.
 
-`torch.mm` uses oneDNN for bfloat16 but MKL for float32, and MKL leaves AVX-512 unused on AMD
-processors. The operator that `torch.compile` emits for linear layers reaches oneDNN for both.
+`torch.bmm` uses oneDNN for bfloat16 but MKL for float32, and MKL leaves AVX-512 unused on AMD
+processors. The operator that `torch.compile` emits for linear layers reaches oneDNN in float32.
 """
 
 import torch
@@ -13,44 +13,57 @@ _ONEDNN_IS_FASTER = (
 HAS_BFLOAT16: bool = _ONEDNN_IS_FASTER and torch.cpu._is_avx512_bf16_supported()
 
 # With fewer multiplications than this, the fixed cost of a call to oneDNN outweighs its speed.
-_MIN_ONEDNN_WORK = 300_000
+_MIN_ONEDNN_WORK = 1_100_000
+
+_threshold_backward = torch.ops.aten.threshold_backward.grad_input
 
 
-def affine(inputs: Tensor, weight: Tensor, bias: Tensor, *, relu: bool) -> Tensor:
-    """Returns `inputs @ weight.T + bias`, through a ReLU if asked."""
-    if _suits_onednn(inputs, weight):
-        return _onednn_linear(inputs, weight, bias, "relu" if relu else "none")
-    outputs = torch.nn.functional.linear(inputs, weight, bias)
-    return outputs.relu_() if relu else outputs
-
-
-def input_gradient(output_gradient: Tensor, weight: Tensor) -> Tensor:
-    """Returns `output_gradient @ weight`."""
-    if weight.shape[0] == 1:
-        return output_gradient * weight
-    if weight.dtype is torch.float32 and _suits_onednn(output_gradient, weight):
-        return _onednn_linear(output_gradient, weight.t())
-    return torch.mm(output_gradient, weight)
-
-
-def weight_gradient(output_gradient: Tensor, inputs: Tensor) -> Tensor:
-    """Returns `output_gradient.T @ inputs`, contiguous."""
-    n_outputs, n_inputs = output_gradient.shape[1], inputs.shape[1]
-    work = n_outputs * inputs.numel()
-    if not (_ONEDNN_IS_FASTER and inputs.dtype is torch.float32 and work >= _MIN_ONEDNN_WORK):
-        return torch.mm(output_gradient.t(), inputs)
+def multiply(left: Tensor, right: Tensor) -> Tensor:
+    """Returns `left @ right`."""
+    if not _suits_onednn(left, right):
+        return torch.bmm(left, right)
     # The operator copies a transposed first argument, so that should be the smaller one.
-    if n_outputs <= 2 * n_inputs:
-        return _onednn_linear(output_gradient.t(), inputs.t())
-    return _onednn_linear(inputs.t(), output_gradient.t()).t().contiguous()
+    if left.stride(2) != 1 and left.shape[1] > right.shape[2]:
+        return _onednn_linear(right.mT, left, None, "none").mT
+    return _onednn_linear(left, right.mT, None, "none")
 
 
-def _suits_onednn(rows: Tensor, weight: Tensor) -> bool:
-    has_kernel = _ONEDNN_IS_FASTER if weight.dtype is torch.float32 else HAS_BFLOAT16
-    return has_kernel and rows.shape[0] * weight.numel() >= _MIN_ONEDNN_WORK
+def relu_layer(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """Returns `relu(inputs @ weight.mT + bias)`."""
+    transposed = weight.mT
+    if _suits_onednn(inputs, transposed):
+        return _onednn_linear(inputs, weight, bias, "relu")
+    if bias is None:
+        outputs = torch.bmm(inputs, transposed)
+    else:
+        outputs = torch.baddbmm(bias, inputs, transposed)
+    _comparable(outputs).relu_()
+    return outputs
 
 
-def _onednn_linear(
-    inputs: Tensor, weight: Tensor, bias: Tensor | None = None, activation: str = "none"
-) -> Tensor:
-    return torch.ops.mkldnn._linear_pointwise.default(inputs, weight, bias, activation, [], "")
+def relu_backward(gradient: Tensor, activations: Tensor) -> Tensor:
+    """Zeroes `gradient`, in place, wherever `activations` is zero."""
+    bits = _comparable(gradient)
+    _threshold_backward(bits, _comparable(activations), 0, grad_input=bits)
+    return gradient
+
+
+def _comparable(tensor: Tensor) -> Tensor:
+    """A bfloat16 has the sign of its bits read as an integer, which compares without converting."""
+    return tensor.view(torch.int16) if tensor.dtype is torch.bfloat16 else tensor
+
+
+def _suits_onednn(left: Tensor, right: Tensor) -> bool:
+    if left.dtype is not torch.float32 or not _ONEDNN_IS_FASTER:
+        return False
+    _, rows, inner = left.shape
+    return rows * inner * right.shape[2] >= _MIN_ONEDNN_WORK
+
+
+def _onednn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None, activation: str) -> Tensor:
+    linear = torch.ops.mkldnn._linear_pointwise.default
+    outputs = [
+        linear(inputs[i], weight[i], None if bias is None else bias[i, 0], activation, [], "")
+        for i in range(inputs.shape[0])
+    ]
+    return torch.stack(outputs) if len(outputs) > 1 else outputs[0][None]

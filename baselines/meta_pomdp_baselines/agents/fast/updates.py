@@ -16,21 +16,21 @@ from torch import nn
 from meta_pomdp_baselines.agents.fast.adam import adam_step
 from meta_pomdp_baselines.agents.fast.batches import Batch
 from meta_pomdp_baselines.agents.fast.critics import Critics
-from meta_pomdp_baselines.agents.fast.mlp import Mlp
+from meta_pomdp_baselines.agents.fast.ensemble import Ensemble, Network
 
 # SB3 adds this to the slope of the tanh before it takes the logarithm.
 _TANH_EPSILON = 1e-6
 
 
 class SacUpdate:
-    """Trains and runs the networks of a `SAC`, with hidden products in `dtype`."""
+    """Trains and runs the networks of a `SAC`, with hidden layers in `dtype`."""
 
     def __init__(self, agent: SAC, dtype: torch.dtype) -> None:
         self._agent = agent
         hidden = _linear_layers(agent.actor.latent_pi)
         heads = _linear_layers([agent.actor.mu, agent.actor.log_std])
-        self._actor = Mlp(hidden, heads, dtype)
-        self._acting = Mlp(hidden, heads, torch.float32)
+        self._network = Network(hidden, heads)
+        self._actor = Ensemble([self._network], dtype)
         self._critics = _critics(agent, dtype)
         self.optimizers = [agent.actor.optimizer, agent.critic.optimizer]
         if agent.ent_coef_optimizer is not None:
@@ -38,7 +38,7 @@ class SacUpdate:
 
     def gaussian(self, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Returns the actor's mean and log deviation before the tanh."""
-        mean, log_std = _halves(self._acting.forward(torch.from_numpy(observations))[0])
+        mean, log_std = self._network.outputs(observations)
         return mean, clip(log_std, LOG_STD_MIN, LOG_STD_MAX)
 
     def act(self, observations: np.ndarray) -> np.ndarray:
@@ -53,8 +53,8 @@ class SacUpdate:
 
         # The actor does not change until the end, so one pass serves both observations.
         both = np.concatenate([batch.observations, batch.next_observations])
-        outputs, trace = self._actor.forward(torch.from_numpy(both))
-        mean, raw_log_std = _halves(outputs)
+        outputs, trace = self._actor.forward(both)
+        mean, raw_log_std = _halves(outputs[0])
         log_std = clip(raw_log_std, LOG_STD_MIN, LOG_STD_MAX)
         noise = np.concatenate([_normal(batch.actions.shape), _normal(batch.actions.shape)])
         deviation = np.exp(log_std) * noise
@@ -77,7 +77,7 @@ class SacUpdate:
         by_mean = (2 * temperature * actions[now] / padded_slope[now] - by_action) * slope[now]
         by_log_std = (by_mean * deviation[now] - temperature) * (log_std[now] == raw_log_std[now])
         by_outputs = np.concatenate([by_mean, by_log_std], axis=1) / size
-        self._actor.backward(trace, torch.from_numpy(by_outputs))
+        self._actor.backward(trace, by_outputs[None])
         adam_step(agent.actor.optimizer)
 
         if index % agent.target_update_interval == 0:
@@ -97,36 +97,36 @@ class SacUpdate:
 
 
 class Td3Update:
-    """Trains and runs the networks of a `TD3`, with hidden products in `dtype`."""
+    """Trains and runs the networks of a `TD3`, with hidden layers in `dtype`."""
 
     def __init__(self, agent: TD3, dtype: torch.dtype) -> None:
         self._agent = agent
-        self._actor = _mlp(agent.actor.mu, dtype)
-        self._actor_target = _mlp(agent.actor_target.mu, dtype)
-        self._acting = _mlp(agent.actor.mu, torch.float32)
+        self._network = _network(agent.actor.mu)
+        self._actor = Ensemble([self._network], dtype)
+        self._actor_target = Ensemble([_network(agent.actor_target.mu)], dtype)
         self._critics = _critics(agent, dtype)
         self.optimizers = [agent.actor.optimizer, agent.critic.optimizer]
 
     def act(self, observations: np.ndarray) -> np.ndarray:
         """Returns the actor's actions on `[-1, 1]`."""
-        return np.tanh(self._acting.forward(torch.from_numpy(observations))[0].numpy())
+        return np.tanh(self._network.outputs(observations)[0])
 
     def step(self, batch: Batch, index: int) -> dict[str, float]:
         """Takes the step that `_n_updates` has just counted, and returns the figures to log."""
         agent = self._agent
         noise = agent.target_policy_noise * _normal(batch.actions.shape)
         noise = clip(noise, -agent.target_noise_clip, agent.target_noise_clip)
-        outputs, _ = self._actor_target.forward(torch.from_numpy(batch.next_observations))
-        next_actions = clip(np.tanh(outputs.numpy()) + noise, -1, 1)
+        outputs = self._actor_target.forward(batch.next_observations)[0]
+        next_actions = clip(np.tanh(outputs[0]) + noise, -1, 1)
         critic_loss = self._critics.fit(agent.critic.optimizer, batch, next_actions, 0.0, 1.0)
         if agent._n_updates % agent.policy_delay:
             return {"critic_loss": critic_loss}
 
-        outputs, trace = self._actor.forward(torch.from_numpy(batch.observations))
-        actions = np.tanh(outputs.numpy())
+        outputs, trace = self._actor.forward(batch.observations)
+        actions = np.tanh(outputs[0])
         value, by_action = self._critics.first(batch.observations, actions)
         by_outputs = by_action * (actions * actions - 1) / len(actions)
-        self._actor.backward(trace, torch.from_numpy(by_outputs))
+        self._actor.backward(trace, by_outputs[None])
         adam_step(agent.actor.optimizer)
 
         self._critics.move_targets(agent.tau)
@@ -135,23 +135,21 @@ class Td3Update:
 
 
 def _critics(agent: SAC | TD3, dtype: torch.dtype) -> Critics:
-    return Critics(
-        [_mlp(network, dtype) for network in agent.critic.q_networks],
-        [_mlp(network, dtype) for network in agent.critic_target.q_networks],
-    )
+    online = [_network(layers) for layers in agent.critic.q_networks]
+    targets = [_network(layers) for layers in agent.critic_target.q_networks]
+    return Critics(online, targets, dtype)
 
 
-def _mlp(network: nn.Module, dtype: torch.dtype) -> Mlp:
-    *hidden, head = _linear_layers(network.children())
-    return Mlp(hidden, [head], dtype)
+def _network(layers: nn.Module) -> Network:
+    *hidden, head = _linear_layers(layers.children())
+    return Network(hidden, [head])
 
 
 def _linear_layers(modules: Iterable[object]) -> list[nn.Linear]:
     return [module for module in modules if isinstance(module, nn.Linear)]
 
 
-def _halves(outputs: torch.Tensor) -> tuple[np.ndarray, np.ndarray]:
-    array = outputs.numpy()
+def _halves(array: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     width = array.shape[1] // 2
     return array[:, :width].copy(), array[:, width:].copy()
 
