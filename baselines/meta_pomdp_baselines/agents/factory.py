@@ -20,8 +20,13 @@ from meta_pomdp_wrappers.making import make_env
 
 Env = gym.Env[Any, Any] | VecEnv
 
-_STOCK = {"sac": SAC, "td3": TD3, "svg": SAC, "fictitious-play": FictitiousPlay}
-_FAST = {"sac": FastSAC, "td3": FastTD3, "svg": FastSAC, "fictitious-play": FastFictitiousPlay}
+_STOCK: dict[str, Any] = {"sac": SAC, "td3": TD3, "svg": SAC, "fictitious-play": FictitiousPlay}
+_FAST: dict[str, Any] = {
+    "sac": FastSAC,
+    "td3": FastTD3,
+    "svg": FastSAC,
+    "fictitious-play": FastFictitiousPlay,
+}
 _OWN_BONUS = {"sac": "entropy term", "fictitious-play": "bonus"}
 
 

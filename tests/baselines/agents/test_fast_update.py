@@ -4,6 +4,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
+from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.noise import OrnsteinUhlenbeckActionNoise
 from stable_baselines3.common.vec_env import VecNormalize
@@ -94,6 +95,7 @@ SETTINGS = {
     "three of each": lambda: {
         "policy_kwargs": {"net_arch": {"pi": [8, 1, 16], "qf": [16, 8, 12]}, "n_critics": 3}
     },
+    "wide": lambda: {"precision": "float32", "policy_kwargs": {"net_arch": [128, 192, 128]}},
     "adam's options": lambda: {
         "policy_kwargs": {"optimizer_kwargs": {"betas": (0.5, 0.9), "weight_decay": 0.1}}
     },
@@ -168,6 +170,19 @@ def test_changes_made_before_learning_are_honoured(change):
         change(agent)
         results.append(weights(agent.learn(44)))
     assert torch.equal(*results)
+
+
+@pytest.mark.parametrize("name", ["sac", "td3"])
+def test_a_callback_may_rebuild_the_networks(name):
+    class Rebuild(BaseCallback):
+        def _on_step(self):
+            if self.num_timesteps == 45:
+                self.model.policy._build(self.model.lr_schedule)
+                self.model._create_aliases()
+            return True
+
+    ours, stock = (small_agent(name, stock=flag).learn(50, Rebuild()) for flag in (False, True))
+    torch.testing.assert_close(weights(ours), weights(stock), rtol=0, atol=2e-5)
 
 
 @pytest.mark.parametrize("name", ["sac", "td3"])

@@ -67,7 +67,7 @@ def test_our_classes_load_a_model_of_sb3s_and_train_it_fast(name):
 @pytest.mark.parametrize("precision", PRECISIONS)
 @pytest.mark.parametrize("name", AGENT_NAMES)
 def test_parameters_and_generators_are_all_the_state_of_an_update(name, precision):
-    settings = {"precision": precision, "batch_size": 64, "policy_kwargs": {"net_arch": [96, 96]}}
+    settings = {"precision": precision, "batch_size": 64, "policy_kwargs": {"net_arch": [128, 160]}}
     settings |= {"ent_coef": "auto"} if name == "sac" else {}
     source = small_agent(name, **settings).learn(45)
     # The copy has trained on its own first, so that anything it had cached would be stale.
@@ -94,3 +94,14 @@ def test_the_actor_stays_an_ordinary_module(name):
         torch.testing.assert_close(twin.state_dict(), actor.state_dict(), rtol=0, atol=0)
     actor(torch.ones(1, 3)).sum().backward()
     assert {(p.dtype, p.grad.dtype) for p in actor.parameters()} == {(torch.float32,) * 2}
+
+
+@pytest.mark.parametrize("precision", PRECISIONS)
+def test_a_deep_copy_trains_like_the_original(precision):
+    original = small_agent("td3", precision=precision).learn(44)
+    twin, before = copy.deepcopy(original), weights(original)
+    for agent in (twin, original):
+        assert torch.equal(weights(agent), before)
+        agent.set_random_seed(1)
+        agent.train(gradient_steps=4)
+    assert torch.equal(weights(twin), weights(original))

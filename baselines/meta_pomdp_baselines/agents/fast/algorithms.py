@@ -9,6 +9,7 @@ import torch
 from stable_baselines3 import SAC, TD3
 from stable_baselines3.common.noise import ActionNoise, NormalActionNoise
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.policies import ContinuousCritic
 from stable_baselines3.common.type_aliases import RolloutReturn
 
 from meta_pomdp_baselines.agents.fast import products
@@ -32,6 +33,7 @@ class FastAlgorithm(OffPolicyAlgorithm):
         fallback_reason: Why SB3's own update is in use, or None if the fast one is.
     """
 
+    critic: ContinuousCritic
     _update_class: ClassVar[Any]
     _update: Any
 
@@ -43,11 +45,13 @@ class FastAlgorithm(OffPolicyAlgorithm):
 
     def train(self, gradient_steps: int, batch_size: int | None = None) -> None:
         batch_size = batch_size or self.batch_size
+        if self._optimizers() != self._checked_optimizers:  # A callback has rebuilt a network.
+            self._choose_update()
         if self._update is None:
             super().train(gradient_steps, batch_size)
             return
         assert self.replay_buffer is not None
-        self._update_learning_rate(self._update.optimizers)
+        self._update_learning_rate(self._checked_optimizers)
         logs = defaultdict(list)
         with torch.inference_mode():
             for index in range(gradient_steps):
@@ -78,7 +82,13 @@ class FastAlgorithm(OffPolicyAlgorithm):
         self._choose_update()
         return super()._setup_learn(*args, **kwargs)
 
+    def _optimizers(self) -> list[Any]:
+        of_temperature = getattr(self, "ent_coef_optimizer", None)
+        of_networks = [self.actor.optimizer, self.critic.optimizer]
+        return of_networks if of_temperature is None else [*of_networks, of_temperature]
+
     def _choose_update(self) -> None:
+        self._checked_optimizers = self._optimizers()
         self.fallback_reason = reason_not_covered(self)
         if self.fallback_reason:
             self.precision, self._update = "float32", None
@@ -104,7 +114,13 @@ class FastAlgorithm(OffPolicyAlgorithm):
 
     def _excluded_save_params(self) -> list[str]:
         # These suit one machine, and `_update` would make the file need this package.
-        ours = ["precision", "fallback_reason", "_precision_asked", "_update"]
+        ours = [
+            "precision",
+            "fallback_reason",
+            "_precision_asked",
+            "_checked_optimizers",
+            "_update",
+        ]
         return super()._excluded_save_params() + ours
 
 

@@ -39,7 +39,7 @@ def reason_not_covered(agent: Any) -> str | None:
         trained.append((agent.ent_coef_optimizer, [agent.log_ent_coef]))
     for optimizer, parameters in trained:
         if not all(_is_plain(parameter) for parameter in parameters):
-            return "a parameter is frozen, has hooks or is not float32"
+            return "a parameter is frozen, has hooks or is not contiguous float32"
         if not _is_plain_adam(optimizer, parameters):
             return "an optimizer is not plain Adam on all of its network"
     return None
@@ -66,7 +66,8 @@ def _has_hooks(module: nn.Module) -> bool:
 
 def _is_plain(parameter: nn.Parameter) -> bool:
     has_hooks = parameter._backward_hooks or parameter._post_accumulate_grad_hooks
-    return parameter.requires_grad and parameter.dtype is torch.float32 and not has_hooks
+    is_dense_float32 = parameter.dtype is torch.float32 and parameter.is_contiguous()
+    return parameter.requires_grad and is_dense_float32 and not has_hooks
 
 
 def _is_plain_adam(optimizer: torch.optim.Optimizer, parameters: list[nn.Parameter]) -> bool:

@@ -76,7 +76,7 @@ class Ensemble:
         """Returns the outputs, as `(network, row, output)`, and each layer's inputs."""
         torch._foreach_copy_(self._copies, self._originals)
         for depth, weight in self._uncopied.items():
-            self._weights[depth] = weight[None]
+            self._weights[depth] = weight.detach()[None]
         trace = [self._with_ones(inputs)]
         trace.append(relu_layer(trace[0], self._first, None))
         for weight, bias in zip(self._weights[1:-1], self._biases[1:-1], strict=True):
@@ -120,9 +120,11 @@ class Ensemble:
         if rows is not None:
             hidden = [activations.index_select(1, torch.from_numpy(rows)) for activations in hidden]
         gradient = torch.empty_like(hidden[-1]).copy_(self._weights[-1][only].to(self._dtype))
-        for depth in reversed(range(len(hidden))):
-            weight = self._weights[depth][only] if depth else self._weights[0][only, :, -n_last:]
-            gradient = multiply(relu_backward(gradient, hidden[depth]), weight)
+        # oneDNN has only a very slow kernel for a weight that is a slice of columns.
+        weights = [self._weights[0][only, :, -n_last:].contiguous()]
+        weights += [weight[only] for weight in self._weights[1:-1]]
+        for activations, weight in zip(hidden[::-1], weights[::-1], strict=True):
+            gradient = multiply(relu_backward(gradient, activations), weight)
         return gradient.float().numpy()[0]
 
     def move_towards(self, other: "Ensemble", fraction: float) -> None:

@@ -32,9 +32,6 @@ class SacUpdate:
         self._network = Network(hidden, heads)
         self._actor = Ensemble([self._network], dtype)
         self._critics = _critics(agent, dtype)
-        self.optimizers = [agent.actor.optimizer, agent.critic.optimizer]
-        if agent.ent_coef_optimizer is not None:
-            self.optimizers.append(agent.ent_coef_optimizer)
 
     def gaussian(self, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Returns the actor's mean and log deviation before the tanh."""
@@ -105,7 +102,6 @@ class Td3Update:
         self._actor = Ensemble([self._network], dtype)
         self._actor_target = Ensemble([_network(agent.actor_target.mu)], dtype)
         self._critics = _critics(agent, dtype)
-        self.optimizers = [agent.actor.optimizer, agent.critic.optimizer]
 
     def act(self, observations: np.ndarray) -> np.ndarray:
         """Returns the actor's actions on `[-1, 1]`."""
