@@ -19,9 +19,9 @@ import numpy as np
 
 from benchmarks.harness import Measurement, median_seconds
 from meta_pomdp_baselines.agents import AGENT_NAMES
+from meta_pomdp_baselines.csv_files import write_rows
 from meta_pomdp_baselines.reporting import summarize
 from meta_pomdp_baselines.runs import RunSettings, train
-from meta_pomdp_baselines.runs.curve import write_curve
 from meta_pomdp_baselines.runs.learner import Learner
 from meta_pomdp_baselines.runs.loop import CHECKPOINT_SECONDS, Loop
 from meta_pomdp_baselines.runs.record import Record
@@ -108,7 +108,7 @@ def _report() -> Iterator[Measurement]:
                 {"step": index * settings.eval_every, **dict(zip(SCORES, row, strict=True))}
                 for index, row in enumerate(walks)
             ]
-            write_curve(path / "curve.csv", rows)
+            write_rows(path / "curve.csv", rows)
         table, files = median_seconds(
             lambda: str(summarize(folder)),
             lambda: summarize(folder).save(Path(folder, "report")),

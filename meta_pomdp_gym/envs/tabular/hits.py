@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from meta_pomdp_gym.envs.tabular.sampling import pick
 from meta_pomdp_gym.problems import GoalProblem, TrajectoryProblem
 
 
@@ -21,11 +22,11 @@ class Goals:
     def reached(self, row: Any, arrival: Any, at_horizon: Any) -> Any:
         """Returns the goal of an attempt whose last step led from `state * A + action`."""
         if self._by_state:
-            return self._labels[arrival]
+            return pick(self._labels, arrival)
         if self._can_end_early:
             # The problem's view is that the attempt stays in its terminal state to the horizon.
             row = np.where(at_horizon, row, arrival * self._n_actions)
-        return self._labels[row]
+        return pick(self._labels, row)
 
 
 class Trajectories:
@@ -33,14 +34,22 @@ class Trajectories:
 
     def __init__(self, problem: TrajectoryProblem) -> None:
         self._n_states = problem.mdp.n_states
-        _, self._n_targets, self._n_actions = problem.step_chances.shape
+        _, n_targets, self._n_actions = problem.step_chances.shape
         allowed = problem.step_chances > 0
         # A forced target of belief 0 may leave a terminal state, and must not count as hit there.
         allowed &= allowed.any(axis=2, keepdims=True).all(axis=0)
         states = problem.trajectories.T[..., None]
-        self._moves = np.where(allowed, states[:-1] * self._n_states + states[1:], -1).ravel()
+        rows = states[:-1] * self._n_actions + np.arange(self._n_actions)
+        self._moves = np.where(allowed, rows * self._n_states + states[1:], -1).ravel()
+        # Where in `_moves` the step that led to each observation begins.
+        steps = np.arange(-1, len(allowed)).repeat(self._n_states)
+        self._entries = steps * n_targets * self._n_actions
 
-    def follows(self, target: Any, step: Any, state: Any, action: Any, arrival: Any) -> Any:
-        """Returns whether a step is one that the target takes."""
-        entry = (step * self._n_targets + target) * self._n_actions + action
-        return self._moves[entry] == state * self._n_states + arrival
+    def follows(self, target: Any, row: Any, action: Any, arrival: Any, observation: Any) -> Any:
+        """Returns whether the step from `state * A + action` is one that the target takes."""
+        entry = target * self._n_actions
+        entry += action
+        entry += pick(self._entries, observation)
+        move = row * self._n_states
+        move += arrival
+        return pick(self._moves, entry) == move

@@ -26,6 +26,7 @@ class RowSampler:
         sizes = np.diff(matrix.indptr)
         self._first, self._sizes = matrix.indptr[:-1].astype(np.int64), sizes.astype(np.float64)
         self._is_certain = matrix.nnz == len(sizes)
+        self._only_size = int(sizes[0]) if (sizes == sizes[0]).all() else None
         outcomes = matrix.indices.astype(np.int64)
         if self._is_certain:
             self._outcomes = outcomes
@@ -46,15 +47,24 @@ class RowSampler:
     def draw_many(self, rows: IntArray, rng: np.random.Generator) -> IntArray:
         """Returns a column drawn from each of `rows`."""
         if self._is_certain:
-            return self._outcomes.take(rows)
+            return pick(self._outcomes, rows)
         positions = rng.random(len(rows))
-        positions *= self._sizes.take(rows)
-        slots = self._first.take(rows)
+        if self._only_size:
+            positions *= self._only_size
+            slots = rows * self._only_size
+        else:
+            positions *= pick(self._sizes, rows)
+            slots = pick(self._first, rows)
         slots += positions.astype(np.int64)
-        above = positions >= self._thresholds.take(slots)
+        above = positions >= pick(self._thresholds, slots)
         slots += slots
         slots += above
-        return self._outcomes.take(slots)
+        return pick(self._outcomes, slots)
+
+
+def pick(table: Any, indices: Any) -> Any:
+    """Returns `table[indices]` for indices known to be in range, without checking each again."""
+    return table.item(indices) if type(indices) is int else table.take(indices, mode="wrap")
 
 
 def _fill_slots(

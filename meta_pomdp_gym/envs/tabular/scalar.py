@@ -111,16 +111,16 @@ class TabularEnv(_Walk):
         return observation, {"attempt_ended": False, "attempts": 0, "is_success": False}
 
     def step(self, action: int) -> Step:
-        action, step, state = self._checked(action), self._step, self._state
-        row = state * self._n_actions + action
+        action = self._checked(action)
+        row = self._state * self._n_actions + action
         ended = self._move(row)
         arrival, judge = self._state, self._judge
+        observation = self._step * self._n_states + arrival
         if isinstance(judge, Trajectories):
-            hit = self._on_target and judge.follows(self.target, step, state, action, arrival)
+            hit = self._on_target and judge.follows(self.target, row, action, arrival, observation)
             self._on_target = hit or ended
         elif ended:
             hit = judge.reached(row, arrival, self._step == self._horizon) == self.target
-        observation = self._step * self._n_states + arrival
         info = {"attempt_ended": ended, "attempts": self._attempts, "is_success": False}
         if not ended:
             return observation, 0.0, False, False, info

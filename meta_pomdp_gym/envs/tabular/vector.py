@@ -71,16 +71,10 @@ class TabularVectorEnv(VectorWalk):
         self._on_target[copies] = True
 
     def _advance(self, actions: IntArray) -> Outcome:
-        states, judge = self._states, self._judge
         rows, self._ended, copies = self._move(actions)
-        if isinstance(judge, Trajectories):
-            steps = self._offsets // self._n_states - 1
-            self._on_target &= judge.follows(self.targets, steps, states, actions, self._states)
-        self._succeeded = succeeded = np.zeros(self.num_envs, dtype=bool)
+        self._succeeded = succeeded = self._hits(actions, rows, copies) & self._ended
         if copies is None:
             return np.zeros(self.num_envs), succeeded.copy(), succeeded.copy()
-        succeeded[copies] = self._hit(copies, rows)
-        succeeded &= self._ended
         failed = self._ended ^ succeeded
         self._attempts += self._ended
         # A success observes where it ended, and a failure the next attempt's start.
@@ -88,17 +82,22 @@ class TabularVectorEnv(VectorWalk):
         ends = self._observations[successes]
         self._observations[copies] = self._start_attempts(copies)
         self._observations[successes] = ends
-        truncated = failed & (self._attempts >= self.max_attempts)
+        truncated = self._attempts >= self.max_attempts
+        truncated &= failed
         return np.subtract(0.0, failed), succeeded.copy(), truncated
 
-    def _hit(self, copies: Copies, rows: IntArray) -> Any:
+    def _hits(self, actions: IntArray, rows: IntArray, copies: Copies | None) -> Any:
+        """Says whether each attempt would hit if it ended now, which beats picking some out."""
         if isinstance(self._judge, Trajectories):
-            hit = self._on_target[copies].copy()
-            self._on_target[copies] = True
-            return hit
-        at_horizon = self._terminal is None or self._offsets[copies] == self._last_offset
-        goals = self._judge.reached(rows[copies], self._states[copies], at_horizon)
-        return goals == self.targets[copies]
+            on_target = self._on_target & self._judge.follows(
+                self.targets, rows, actions, self._states, self._observations
+            )
+            self._on_target = on_target | self._ended | self._over
+            return on_target
+        if copies is None:
+            return False
+        at_horizon = self._terminal is None or self._offsets == self._last_offset
+        return self._judge.reached(rows, self._states, at_horizon) == self.targets
 
     def _columns(self) -> dict[str, Any]:
         return {
