@@ -120,7 +120,7 @@ def _install_sbx() -> None:
     marker = SBX_ENVIRONMENT / "installed"
     if marker.exists():
         return
-    venv.create(SBX_ENVIRONMENT, with_pip=True)
+    venv.create(SBX_ENVIRONMENT, clear=True, symlinks=True, with_pip=True)
     packages = [
         "sbx-rl",
         f"stable-baselines3=={stable_baselines3.__version__}",
