@@ -14,7 +14,7 @@ _ROW_MULTIPLE = 16
 
 
 class Critics:
-    """The Q-networks and their slowly moving targets, with hidden layers in `dtype`."""
+    """The Q-networks and their slowly moving targets, with products in `dtype`."""
 
     def __init__(self, online: list[Network], targets: list[Network], dtype: torch.dtype) -> None:
         # Running the critics together saves calls, but in float32 wide ones overflow the cache.

@@ -32,8 +32,8 @@ class Ensemble:
 
     Every forward pass makes the copies afresh. Call it all under `torch.inference_mode`.
 
-    The hidden layers work in `dtype`. Values need more than the three digits of a bfloat16, so the
-    output layer is always in float32. The first layer's bias is the weight of an extra input of 1.
+    Products are in `dtype`, but a lone output is summed in float32: a critic's value needs more
+    than the three digits of a bfloat16. The first bias is the weight of an extra input of 1.
 
     Args:
         networks: An actor, or some critics.
@@ -50,10 +50,13 @@ class Ensemble:
 
         self._first = torch.zeros(count, shapes[0][0], shapes[0][1] + 1, dtype=dtype)
         self._weights, self._biases = [self._first[..., :-1]], [self._first.mT[:, -1:]]
-        for depth, shape in enumerate(shapes[1:], start=1):
-            kind = dtype if depth < len(hidden) else torch.float32
-            self._weights.append(torch.zeros(count, *shape, dtype=kind))
-            self._biases.append(torch.zeros(count, 1, shape[0], dtype=kind))
+        for shape in shapes[1:-1]:
+            self._weights.append(torch.zeros(count, *shape, dtype=dtype))
+            self._biases.append(torch.zeros(count, 1, shape[0], dtype=dtype))
+        n_outputs = shapes[-1][0]
+        head_dtype = torch.float32 if n_outputs == 1 else dtype
+        self._weights.append(torch.zeros(count, *shapes[-1], dtype=head_dtype))
+        self._biases.append(torch.zeros(count, 1, n_outputs))
 
         self._parameters: list[Tensor] = [
             parameter
@@ -81,7 +84,8 @@ class Ensemble:
         trace.append(relu_layer(trace[0], self._first, None))
         for weight, bias in zip(self._weights[1:-1], self._biases[1:-1], strict=True):
             trace.append(relu_layer(trace[-1], weight, bias))
-        outputs = multiply(trace[-1].float(), self._weights[-1].mT)
+        head = self._weights[-1]
+        outputs = multiply(trace[-1].to(head.dtype), head.mT).float()
         return outputs.numpy() + self._biases[-1].numpy(), trace
 
     def backward(self, trace: list[Tensor], by_outputs: np.ndarray) -> None:
@@ -98,9 +102,9 @@ class Ensemble:
             self._weight_gradients[depth].copy_(multiply(gradient.mT, trace[depth]))
             weight = self._weights[depth].to(self._dtype)
             gradient = relu_backward(multiply(gradient, weight), trace[depth])
-        of_first = multiply(gradient.mT, trace[0])
-        self._weight_gradients[0].copy_(of_first[..., :-1])
-        self._bias_gradients[0].copy_(of_first.mT[:, -1:])
+        of_first = multiply(trace[0].mT, gradient)
+        self._weight_gradients[0].copy_(of_first[:, :-1].mT)
+        self._bias_gradients[0].copy_(of_first[:, -1:])
         for parameter, its_gradient in zip(self._parameters, self._gradients, strict=True):
             parameter.grad = its_gradient
 

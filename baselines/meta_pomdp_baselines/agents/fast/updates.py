@@ -23,7 +23,7 @@ _TANH_EPSILON = 1e-6
 
 
 class SacUpdate:
-    """Trains and runs the networks of a `SAC`, with hidden layers in `dtype`."""
+    """Trains and runs the networks of a `SAC`, with products in `dtype`."""
 
     def __init__(self, agent: SAC, dtype: torch.dtype) -> None:
         self._agent = agent
@@ -94,7 +94,7 @@ class SacUpdate:
 
 
 class Td3Update:
-    """Trains and runs the networks of a `TD3`, with hidden layers in `dtype`."""
+    """Trains and runs the networks of a `TD3`, with products in `dtype`."""
 
     def __init__(self, agent: TD3, dtype: torch.dtype) -> None:
         self._agent = agent
