@@ -43,7 +43,7 @@ def draw(results: Path) -> Figure:
     """Draws each seed's score under each stress, as a share of its own nominal return."""
     scores, stresses = _read(results), [*_REWARDS, *_CHANGES]
     figure = Figure(figsize=(13, 5), layout="constrained")
-    panels = figure.subplots(1, len(ENVS), sharey=True)
+    (panels,) = figure.subplots(1, len(ENVS), sharey=True, squeeze=False)
     for axes, env in zip(panels, ENVS, strict=True):
         for index, agent in enumerate(STRESSED):
             kept = np.array([_share(scores[env, agent], stress) for stress in stresses])

@@ -1,0 +1,99 @@
+import shutil
+from itertools import product
+
+import pytest
+
+from meta_pomdp_baselines.cli import main
+from meta_pomdp_baselines.csv_files import read_rows, write_rows
+from meta_pomdp_baselines.reproduce import adversary, figure8, locomotion, stress, training
+from meta_pomdp_baselines.runs import train
+from meta_pomdp_baselines.sweeps import Outcome
+
+HOPPER = ("Hopper-v5",)
+
+
+def in_this_process(jobs, out, on_outcome, **options):
+    """Stands in for `sweep`, which has its own tests and starts a process for each run."""
+    outcomes = []
+    for job in jobs:
+        train(job.settings, out / job.name, steps=job.steps)
+        outcomes.append(Outcome(job, "trained"))
+        on_outcome(outcomes[-1])
+    return outcomes
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    """The three figures on Hopper alone, whose untrained episodes are short."""
+    out = tmp_path_factory.mktemp("results")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(training, "sweep", in_this_process)
+        patch.setattr(locomotion, "_EPISODES", 2)
+        for module, agents in ((figure8, locomotion.AGENTS), (stress, locomotion.STRESSED)):
+            patch.setattr(module, "ENVS", HOPPER)
+            patch.setattr(module, "_KINDS", list(product(HOPPER, agents)))
+        for figure in ("stress", "8", "adversary"):
+            main(["reproduce", figure, "--steps", "20", "--seeds", "1", "--out", str(out)])
+        shutil.rmtree(out / "runs")
+        yield out
+
+
+@pytest.fixture
+def results(trained, tmp_path):
+    return shutil.copytree(trained, tmp_path / "results")
+
+
+def test_each_run_leaves_its_curve_and_each_figure_its_picture(trained):
+    assert {path.stem for path in trained.glob("*.png")} == {"figure8", "stress", "adversary"}
+    assert len(list(trained.glob("curves/*.csv"))) == 5
+    assert len(list(trained.glob("stress/*.csv"))) == 2
+    last = read_rows(trained / "curves/Hopper-v5_sac_seed0.csv", {}, float)[-1]
+    assert last["worst_case"] == pytest.approx(last["return"] + 0.2 * last["entropy"])
+    assert f"{last['return']:.2f}" in figure8.table(trained)
+
+
+def test_the_stress_report_is_of_the_policy_that_ends_the_curve(trained):
+    curve = read_rows(trained / "curves/Hopper-v5_td3_seed0.csv", {}, float)
+    assert f"TD3  {curve[-1]['return']:.2f}" in stress.table(trained)
+
+
+def test_a_recorded_run_is_not_repeated_and_a_longer_one_is_kept(results):
+    figure8.run(results, steps=20, seeds=1)
+    assert not (results / "runs").exists()
+    with pytest.raises(ValueError, match="holds a run of 20 steps"):
+        figure8.run(results, steps=10, seeds=1)
+
+
+def test_a_missing_run_is_named(results):
+    shutil.copy(
+        results / "curves/Hopper-v5_sac_seed0.csv", results / "curves/Hopper-v5_sac_seed1.csv"
+    )
+    with pytest.raises(ValueError, match="lacks the runs Hopper-v5_svg_seed1, "):
+        figure8.draw(results)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda rows: rows[:1], "svg_seed0 has other steps"),
+        (lambda rows: [{"step": row["step"]} for row in rows], "lacks the column 'return'"),
+    ],
+)
+def test_a_damaged_curve_is_named(results, change, cause):
+    path = results / "curves/Hopper-v5_svg_seed0.csv"
+    write_rows(path, change(read_rows(path, {})))
+    with pytest.raises(ValueError, match=cause):
+        adversary.draw(results)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["9"], "no figure '9'; choose one of 1, 2"),
+        (["8", "--pulls", "5"], "--pulls does not apply"),
+    ],
+)
+def test_a_bad_request_is_named(arguments, cause, capsys):
+    with pytest.raises(SystemExit):
+        main(["reproduce", *arguments])
+    assert cause in capsys.readouterr().err
