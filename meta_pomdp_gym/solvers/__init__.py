@@ -7,8 +7,9 @@ from meta_pomdp_gym.solvers.attempts import (
     success_within,
 )
 from meta_pomdp_gym.solvers.occupancies import mix_policies, occupancy, policy_value
+from meta_pomdp_gym.solvers.paper_recipe import floored_paper_reward, paper_reward
 from meta_pomdp_gym.solvers.regret import minimize_regret
-from meta_pomdp_gym.solvers.rewards import floored_maxent_reward, maxent_reward, paper_reward
+from meta_pomdp_gym.solvers.rewards import floored_maxent_reward, maxent_reward
 from meta_pomdp_gym.solvers.soft_values import soft_value_iteration
 from meta_pomdp_gym.solvers.solution import Solution
 
@@ -17,6 +18,7 @@ __all__ = [
     "attempts_with_memory",
     "expected_attempts",
     "floored_maxent_reward",
+    "floored_paper_reward",
     "hit_probabilities",
     "maxent_reward",
     "minimize_regret",

@@ -35,23 +35,28 @@ def last_goals(problem: GoalProblem) -> np.ndarray:
     return problem.goals[problem.mdp.transitions.indices].reshape(problem.mdp.policy_shape[1:])
 
 
-def counted_reward(problem: GoalProblem) -> FloatArray:
-    """Returns the reward that pays `log(belief) / 2 - log(n)` at the end of an attempt."""
+def counted_payments(problem: GoalProblem) -> FloatArray:
+    """Returns `log(belief) / 2 - log(n)` for each goal."""
     possible = problem.belief > 0
     payments = np.full(problem.n_targets, -np.inf)
     log_counts = log_path_counts(problem)[:-1]
     payments[possible] = np.log(problem.belief[possible]) / 2 - log_counts[possible]
-    return final_reward(problem, payments)
+    return payments
 
 
-def final_reward(problem: GoalProblem, payments: FloatArray) -> FloatArray:
+def counted_reward(problem: GoalProblem) -> FloatArray:
+    """Returns the reward that pays `counted_payments` at the end of an attempt."""
+    return final_reward(problem, counted_payments(problem))
+
+
+def final_reward(problem: GoalProblem, payments: FloatArray, miss: float = -np.inf) -> FloatArray:
     """Returns the reward `(horizon, S, A)` whose return is the payment for the goal that is hit.
 
-    Ending in no goal pays `-inf`. The step that ends the attempt pays, which for an attempt that
+    Ending in no goal pays `miss`. The step that ends the attempt pays, which for an attempt that
     enters a terminal state is that step. Where its outcome is random, it pays the mean.
     """
     mdp = problem.mdp
-    paid = np.append(payments, -np.inf)[problem.goals]
+    paid = np.append(payments, miss)[problem.goals]
     last = paid if paid.ndim == 2 else mdp.transitions @ paid
     on_entry = np.where(mdp.terminal, paid[:, 0] if paid.ndim == 2 else paid, 0)
     reward = np.empty(mdp.policy_shape)

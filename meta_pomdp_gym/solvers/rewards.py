@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import warnings
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from meta_pomdp_gym.problems import GoalProblem, Problem
 from meta_pomdp_gym.solvers.attempts import check_problem, expected_attempts
-from meta_pomdp_gym.solvers.path_counts import counted_reward, final_reward, log_path_counts
+from meta_pomdp_gym.solvers.path_counts import counted_payments, counted_reward, log_path_counts
 from meta_pomdp_gym.solvers.regret import has_closed_form, minimize_regret
 from meta_pomdp_gym.solvers.soft_values import soft_value_iteration
 from meta_pomdp_wrappers.checks import FloatArray, number
@@ -51,7 +53,8 @@ def floored_maxent_reward(
         problem: The problem to solve.
         penalty: The lowest reward of a step, a negative number. The default is a mild one that
             keeps the exact MaxEnt solution within 1% of the least regret, and leaves a reward that
-            is paid at the end unchanged for every goal of positive belief.
+            is paid at the end unchanged for every goal of positive belief. Such rewards fall with
+            the horizon, and a floor above all of them gets a warning.
         policy: The policy of `minimize_regret(problem)`, to save solving again.
     """
     if penalty is not None:
@@ -61,22 +64,13 @@ def floored_maxent_reward(
         penalty = _final_penalty(problem, reward)
     elif penalty is None:
         penalty = _step_penalty(problem, reward)
-    return np.maximum(reward, penalty)
-
-
-def paper_reward(problem: GoalProblem) -> FloatArray:
-    """Returns the reward of the paper's Lemma 4.2: `log(belief) / 2` at the end of an attempt.
-
-    It is optimal for bandits. Elsewhere it favours goals that many action sequences reach, and is
-    here for comparison. Ending in a goal of belief 0, or in none, pays `-inf`.
-    """
-    if not isinstance(problem, GoalProblem):
-        raise TypeError(
-            f"problem must be a GoalProblem, got {type(problem).__name__}: a reward for whole "
-            "trajectories need not split into rewards for steps"
+    elif has_closed_form(problem) and penalty > (best := counted_payments(problem).max()):
+        message = (
+            f"penalty {penalty:g} is above the best goal's reward, {best:.4g}, so every attempt "
+            "is paid the same; lower it, or leave it out"
         )
-    with np.errstate(divide="ignore"):
-        return final_reward(problem, np.log(problem.belief) / 2)
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
+    return np.maximum(reward, penalty)
 
 
 def _final_penalty(problem: GoalProblem, reward: FloatArray) -> float:

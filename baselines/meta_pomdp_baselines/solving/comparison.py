@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from decimal import ROUND_CEILING, Context
 from typing import Any
 
 import numpy as np
-from gymnasium.envs.registration import parse_env_id
 
 import meta_pomdp_gym as mpg
 from meta_pomdp_baselines.tasks import make_task
-from meta_pomdp_gym.envs.tabular.paper_reward import floored_paper_reward, splits_into_steps
+from meta_pomdp_gym.envs.continuous.base import ContinuousEnv
 from meta_pomdp_gym.envs.tabular.task import Task
 from meta_pomdp_gym.registry import CONTINUOUS, NAMESPACE, TABULAR
+from meta_pomdp_gym.solvers.paper_recipe import splits_into_steps
 from meta_pomdp_wrappers.checks import FloatArray, IntArray
 from meta_pomdp_wrappers.evaluation.report import table
 
@@ -86,13 +87,18 @@ def compare(env_id: str, **env_kwargs: Any) -> Comparison:
             f"{NAMESPACE}/NAME-v0, with NAME one of {', '.join(TABULAR + CONTINUOUS)}"
         )
     with make_task(env_id, **env_kwargs) as env:
-        task = env.get_wrapper_attr("task")
-    if isinstance(task, Task):
-        return _tabular(search_id, task)
-    _, name, _ = parse_env_id(search_id)
-    with make_task(f"{NAMESPACE}/{name}MaxEnt-v0", reward="paper") as twin:
-        paid_as_in_paper = twin.unwrapped
-    return _continuous(search_id, paid_as_in_paper)
+        if isinstance(env.unwrapped, ContinuousEnv):
+            return _continuous(search_id, env.unwrapped)
+        return _tabular(search_id, env.get_wrapper_attr("task"))
+
+
+def describe_gap(gap: float) -> str:
+    """Says how far an optimum with this proved relative gap can be trusted."""
+    if gap == 0:
+        return "exact"
+    # Rounded up, so as to claim no more than was proved.
+    percent = Context(prec=2, rounding=ROUND_CEILING).create_decimal(100 * gap)
+    return f"proved to within {percent:g}%"
 
 
 def _tabular(env_id: str, task: Task) -> Comparison:
@@ -102,15 +108,18 @@ def _tabular(env_id: str, task: Task) -> Comparison:
         hits = mpg.hit_probabilities(problem, policy)
         return Search(name, mpg.expected_attempts(problem, policy), hits, note)
 
-    proof = f"proved to within {100 * best.gap:.2g}%" if best.gap else "exact"
     paper = Search(_PAPER, None, None, "not defined: its reward does not split into steps")
     if splits_into_steps(problem):
-        soft = mpg.soft_value_iteration(mdp, floored_paper_reward(problem, -np.inf))
+        soft = mpg.soft_value_iteration(mdp, mpg.paper_reward(problem))
         paper = Search(_PAPER, None, None, "not defined: every policy risks its reward of -inf")
         if soft.value > -np.inf:
             paper = scored(_PAPER, soft.policy)
     uniform = np.full(mdp.policy_shape[1:], 1 / mdp.n_actions)
-    searches = [scored(_OPTIMUM, best.policy, proof), paper, scored(_UNIFORM, uniform)]
+    searches = [
+        scored(_OPTIMUM, best.policy, describe_gap(best.gap)),
+        paper,
+        scored(_UNIFORM, uniform),
+    ]
     if isinstance(problem, mpg.GoalProblem) and problem.is_bandit:
         attempts = mpg.attempts_with_memory(problem)
         searches.append(Search("with memory", attempts, None, "exact; never repeats an arm"))
@@ -122,15 +131,14 @@ def _tabular(env_id: str, task: Task) -> Comparison:
     return Comparison(title, problem.belief, searches, board)
 
 
-def _continuous(env_id: str, paid_as_in_paper: Any) -> Comparison:
-    env, note = paid_as_in_paper, "approximate"
-    belief, roots = env.belief, np.sqrt(env.belief)
-    # Misses take the rest, which the regret fixes.
-    weights = env.uniform_hits * np.exp(env.goal_rewards)
-    paper_hits = weights * (belief / weights).sum() / env.maxent_regret
+def _continuous(env_id: str, env: ContinuousEnv) -> Comparison:
+    belief, roots, note = env.belief, np.sqrt(env.belief), "approximate"
+    # MaxEnt RL weighs each random attempt by exp(reward), and a miss pays -inf.
+    weights = env.uniform_hits * roots
+    paper_hits = weights / weights.sum()
     searches = [
         Search(_OPTIMUM, env.optimum, roots / roots.sum()),
-        Search(_PAPER, env.maxent_regret, paper_hits, note),
+        Search(_PAPER, float(np.sum(belief / paper_hits)), paper_hits, note),
         Search(_UNIFORM, env.uniform_regret, env.uniform_hits, note),
     ]
     return Comparison(f"{env_id}: targets {len(belief)}, horizon {env.horizon}", belief, searches)

@@ -10,9 +10,9 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from meta_pomdp_gym.envs.tabular.paper_reward import floored_paper_reward, splits_into_steps
 from meta_pomdp_gym.problems import Problem
 from meta_pomdp_gym.solvers import Solution, floored_maxent_reward, minimize_regret
+from meta_pomdp_gym.solvers.paper_recipe import check_splits_into_steps, floored_paper_reward
 from meta_pomdp_gym.solvers.regret import has_closed_form
 from meta_pomdp_wrappers.checks import FloatArray, IntArray, number
 
@@ -32,11 +32,8 @@ class Payment:
             raise ValueError(f"reward must be one of {REWARDS}, got {self.reward!r}")
         if self.penalty is not None:
             number("penalty", self.penalty, maximum=0)
-        if self.reward == "paper" and not splits_into_steps(problem):
-            raise ValueError(
-                "reward='paper' cannot be paid step by step here: the belief in a trajectory's "
-                "next step depends on more than its state"
-            )
+        if self.reward == "paper":
+            check_splits_into_steps(problem)
 
 
 @dataclass

@@ -1,11 +1,13 @@
 import subprocess
 import sys
 
+import gymnasium as gym
 import numpy as np
 import pytest
 
 from meta_pomdp_baselines.cli import main
 from meta_pomdp_baselines.solving import compare, draw
+from meta_pomdp_baselines.solving.comparison import describe_gap
 from meta_pomdp_gym.registry import registered_ids
 
 
@@ -24,6 +26,7 @@ main(["solve", "MetaPOMDP/GridWorld-v0", "--plot", "grid.png"])
     rows = {line.split()[0]: line.split()[1:] for line in result.stdout.splitlines()}
     assert set(registered_ids()) <= set(rows)
     assert rows["MetaPOMDP/GridWorldMaxEnt-v0"] == ["Discrete(225)", "Discrete(4)", "25.000"]
+    assert rows["MetaPOMDP/Tabular-v0"][3:6] == ["proved", "to", "within"]
     assert rows["MetaPOMDP/RobustHopper-v0"] == ["Box[11]", "Box[3]", "-"]
     assert (rows["optimum"][0], rows["paper's"][1]) == ("25.000", "103.953")
     assert [path.name for path in tmp_path.iterdir()] == ["grid.png"]
@@ -44,6 +47,16 @@ def test_an_iterated_optimum_and_an_undefined_recipe_are_labelled():
     assert best.note.startswith("proved to within")
     assert (paper.attempts, paper.figure) == (None, "-")
     assert "-inf" in paper.note
+
+
+def test_a_gap_is_rounded_up():
+    assert describe_gap(8.41e-5) == "proved to within 0.0085%"
+
+
+def test_the_papers_recipe_on_a_continuous_task_is_not_charged_for_a_floor():
+    unfloored = gym.make("MetaPOMDP/PointMassMaxEnt-v0", reward="paper", penalty=-50).unwrapped
+    paper = compare("MetaPOMDP/PointMass-v0").searches[1]
+    assert paper.attempts == pytest.approx(unfloored.maxent_regret)
 
 
 @pytest.mark.parametrize("name", ["Bandit", "TwoStep", "Tabular", "ContinuousBandit", "PointMass"])

@@ -96,7 +96,27 @@ def test_the_penalty_is_the_lowest_reward():
         mpg.floored_maxent_reward(problem, 3)
 
 
-def test_the_papers_reward_is_for_goals():
-    problem = mpg.TrajectoryProblem(ref.deterministic_mdp([[0]], 1), [[0, 0]], [1])
-    with pytest.raises(TypeError, match="need not split into rewards for steps"):
-        mpg.paper_reward(problem)
+def test_a_penalty_that_hides_every_goal_gets_a_warning():
+    problem = grid_problem(2, horizon=20)
+    with pytest.warns(RuntimeWarning, match="every attempt is paid the same"):
+        assert (mpg.floored_maxent_reward(problem, -20)[-1] == -20).all()
+    assert (mpg.floored_maxent_reward(problem, -30) > -30).all()
+
+
+def test_the_papers_reward_adds_up_along_a_trajectory():
+    mdp = ref.deterministic_mdp(ONE_OR_THREE, horizon=2)
+    problem = mpg.TrajectoryProblem(mdp, [[0, 1, 3], [0, 1, 4]], [0.9, 0.1])
+    reward = mpg.paper_reward(problem)
+    np.testing.assert_allclose(reward[0, 0, 0] + reward[1, 1], np.log([0.9, 0.1]) / 2)
+    assert reward[0, 0, 1] == -np.inf
+    np.testing.assert_allclose(mpg.floored_paper_reward(problem, -9), np.maximum(reward, -9))
+
+
+@pytest.mark.parametrize("pay", [mpg.paper_reward, mpg.floored_paper_reward])
+def test_the_papers_reward_is_refused_where_it_does_not_split_into_steps(pay):
+    mdp = ref.deterministic_mdp([[0, 0]], horizon=2)
+    repeat = mpg.TrajectoryProblem(mdp, [[0, 0, 0]] * 2, [0.5, 0.5], actions=[[0, 0], [1, 1]])
+    with pytest.raises(ValueError, match="cannot be paid step by step"):
+        pay(repeat)
+    with pytest.raises(TypeError, match="problem must be a GoalProblem or"):
+        pay(mdp)

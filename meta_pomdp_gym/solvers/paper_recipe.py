@@ -1,37 +1,59 @@
-"""The paper's own reward, `log(belief) / 2`, with a floor (Lemmas 4.1 and 4.2)."""
+"""The paper's own reward, `log(belief) / 2` (Lemmas 4.1 and 4.2), for comparison."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from meta_pomdp_gym.problems import GoalProblem, Problem, TrajectoryProblem
-from meta_pomdp_gym.problems.goal import NO_GOAL
+from meta_pomdp_gym.solvers.attempts import check_problem
 from meta_pomdp_gym.solvers.path_counts import final_reward
-from meta_pomdp_wrappers.checks import FloatArray, IntArray
+from meta_pomdp_wrappers.checks import FloatArray, IntArray, number
 
 # The most that the default floor lets all misses together weigh against any one target.
 _MISS_WEIGHT = 0.005
 _ROUNDING = 1e-9
 
 
-def floored_paper_reward(problem: Problem, penalty: float | None) -> FloatArray:
+def paper_reward(problem: Problem) -> FloatArray:
     """Returns a reward `(horizon, S, A)` whose return is `log(belief) / 2` for the target hit.
 
-    The floor applies to each outcome and not to their mean, which one chance of a miss would
-    flatten. It may be `-inf`. Target trajectories must pass `splits_into_steps`.
+    It is optimal for bandits. Elsewhere it favours targets that many action sequences reach. A goal
+    is paid at the end of the attempt, and a trajectory in parts along the way. A move whose outcome
+    is random pays the mean. Hitting no target of positive belief pays `-inf`.
+
+    Raises:
+        ValueError: If a belief over trajectories is not a Markov chain, so that no rewards for
+            steps add up to it.
     """
-    mdp, belief = problem.mdp, problem.belief
+    return _paper_reward(check_splits_into_steps(problem), -np.inf)
+
+
+def floored_paper_reward(problem: Problem, penalty: float | None = None) -> FloatArray:
+    """Returns `paper_reward` with a finite floor, which a training task can pay.
+
+    The floor applies to each outcome and not to their mean, which one chance of a miss would
+    flatten.
+
+    Args:
+        problem: The problem to pay for.
+        penalty: The lowest reward of a step, a negative number. The default leaves the reward for
+            every target of positive belief unchanged.
+    """
+    mdp, belief = check_splits_into_steps(problem).mdp, problem.belief
     if penalty is None:
         log_sequences = mdp.horizon * np.log(mdp.n_actions)
         penalty = np.log(belief[belief > 0].min()) / 2 + np.log(_MISS_WEIGHT) - log_sequences
-    if isinstance(problem, TrajectoryProblem):
-        return _along_trajectories(problem, penalty)
-    # A miss becomes one more goal, of belief 0, so that it too is floored before the mean.
-    belief = np.append(belief, 0)
-    goals = np.where(problem.goals == NO_GOAL, problem.n_targets, problem.goals)
-    with np.errstate(divide="ignore"):
-        payments = np.maximum(np.log(belief) / 2, penalty)
-    return final_reward(GoalProblem(mdp, belief, goals), payments)
+    return _paper_reward(problem, number("penalty", penalty, maximum=0))
+
+
+def check_splits_into_steps(problem: Problem) -> Problem:
+    """Returns `problem`, on which it must be possible to pay the paper's reward."""
+    if not splits_into_steps(check_problem(problem)):
+        raise ValueError(
+            "the paper's reward cannot be paid step by step on this problem: the belief in a "
+            "trajectory's next step depends on more than its state"
+        )
+    return problem
 
 
 def splits_into_steps(problem: Problem) -> bool:
@@ -41,6 +63,14 @@ def splits_into_steps(problem: Problem) -> bool:
     factors, _ = _markov_factors(problem)
     belief = problem.belief[problem.belief > 0]
     return np.allclose(factors.prod(axis=0), belief, rtol=_ROUNDING, atol=0)
+
+
+def _paper_reward(problem: Problem, penalty: float) -> FloatArray:
+    if isinstance(problem, TrajectoryProblem):
+        return _along_trajectories(problem, penalty)
+    with np.errstate(divide="ignore"):
+        payments = np.maximum(np.log(problem.belief) / 2, penalty)
+    return final_reward(problem, payments, miss=penalty)
 
 
 def _along_trajectories(problem: TrajectoryProblem, penalty: float) -> FloatArray:
