@@ -22,11 +22,12 @@ METADATA = {"render_modes": list(RENDER_MODES), "render_fps": 4}
 class TabularBase:
     """Holds the tables of one task, or of a bandit for each copy, and answers for them."""
 
-    def _load(self, tasks: list[Task], render_mode: str | None) -> None:
+    def _load(self, tasks: Task | list[Task], render_mode: str | None) -> None:
         if render_mode not in (None, *RENDER_MODES):
             raise ValueError(f"render_mode must be None or in {RENDER_MODES}, got {render_mode!r}")
         self.render_mode = render_mode
-        self._tasks = tasks
+        self._one_a_copy = isinstance(tasks, list)
+        self._tasks = tasks = tasks if isinstance(tasks, list) else [tasks]
         problem, mdp = tasks[0].problem, tasks[0].problem.mdp
         self._horizon, self._n_states, self._n_actions = mdp.policy_shape
         self._n_targets = problem.n_targets
@@ -59,18 +60,17 @@ class TabularBase:
 
     @property
     def optimum(self) -> Any:
-        """The least regret of any memoryless policy; an array if the copies' problems differ."""
+        """The least regret of any memoryless policy; an array if each copy has a problem seed."""
         return self._per_task([task.solution.value for task in self._tasks])
 
     @property
     def belief(self) -> FloatArray:
-        """The probability of each target; a row a copy if the copies' problems differ."""
+        """The probability of each target; a row a copy if each has a problem seed."""
         return self._per_task([task.problem.belief for task in self._tasks])
 
     @cached_property
     def _renderers(self) -> list[Renderer]:
         return [Renderer(task, self.render_mode) for task in self._tasks]
 
-    @staticmethod
-    def _per_task(values: list[Any]) -> Any:
-        return values[0] if len(values) == 1 else np.array(values)
+    def _per_task(self, values: list[Any]) -> Any:
+        return np.array(values) if self._one_a_copy else values[0]

@@ -89,8 +89,8 @@ def grid_world(
 
     Args:
         size: The side of an open square that starts in its top left corner. The default is 5.
-        map: Instead of `size`: text of several lines, a list of rows, or a file. `#` is a wall, `.`
-            the floor and `S` a start. `1` to `9` mark goals of that weight, and `G` counts as `1`.
+        map: Instead of `size`: text, a list of rows, or a file. `#` is a wall, `.` the floor and
+            `S` a start. `1` to `9` mark goals of that weight, and `G` counts as `1`.
         slip: The probability that a move is replaced by one of the four at random.
         horizon: The moves in an attempt. The default is the fewest that can end in any cell.
         belief: The probability of each state, or a table with the shape of the map, or a file of
@@ -173,13 +173,13 @@ _TASKS: dict[str, Callable[..., Task]] = {
 }
 
 
-def make_tasks(name: str, copies: int | None, **arguments: Any) -> list[Task]:
-    """Returns the task called `name`, or one a copy for a vector bandit with several seeds."""
+def make_tasks(name: str, copies: int | None, **arguments: Any) -> Task | list[Task]:
+    """Returns the task called `name`, or one a copy for a vector bandit with a list of seeds."""
     if name not in _TASKS:
         raise ValueError(f"task must be one of {', '.join(_TASKS)}, got {name!r}")
     seeds = arguments.get("problem_seed")
     if name != "Bandit" or copies is None or not np.ndim(seeds):  # type: ignore[arg-type]
-        return [_TASKS[name](**arguments)]
+        return _TASKS[name](**arguments)
     seeds = list(arguments.pop("problem_seed"))
     if len(seeds) != copies:
         raise ValueError(f"problem_seed must have {copies} entries, one a copy, got {len(seeds)}")

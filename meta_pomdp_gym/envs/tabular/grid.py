@@ -53,9 +53,9 @@ class Grid:
 
     @classmethod
     def from_map(cls, map: FilePath | Sequence[str]) -> Grid:
-        """Reads text of several lines, a list of rows, or a file."""
+        """Reads text, a list of rows, or a file. One line is a path, unless it is a valid row."""
         source = "map"
-        if isinstance(map, str) and "\n" in map:
+        if isinstance(map, str) and ("\n" in map or not _UNKNOWN.search(map.strip())):
             lines = map.removeprefix("\ufeff").split("\n")
         elif isinstance(map, str | os.PathLike):
             source = f"map file {os.fspath(map)!r}"

@@ -129,7 +129,7 @@ class TabularMaxEntVectorEnv(VectorWalk):
 
     @cached_property
     def reward_table(self) -> FloatArray:
-        """What each step, state and action pays, stacked by copy if their problems differ."""
+        """What each step, state and action pays, stacked by copy if each has a problem seed."""
         return self._per_task([task.reward_table(self._payment) for task in self._tasks])
 
     def _advance(self, actions: IntArray) -> Outcome:

@@ -31,6 +31,10 @@ def test_a_map_reads_the_same_however_it_was_saved(saved, tmp_path):
         assert (problem.mdp.transitions != clean.mdp.transitions).nnz == 0
 
 
+def test_a_map_of_one_row_is_text_and_not_a_path():
+    assert grid_problem(map="S.3G").belief.tolist() == [0, 0, 0.75, 0.25]
+
+
 @pytest.mark.parametrize("saved", SAVED)
 @pytest.mark.parametrize("separator", [",", ", ", ";", "\t", "  "])
 def test_a_belief_reads_the_same_however_it_was_saved(saved, separator, tmp_path):

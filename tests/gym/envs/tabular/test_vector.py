@@ -160,6 +160,13 @@ def test_a_bandit_takes_a_problem_seed_for_each_copy():
     np.testing.assert_allclose(twins.step(arms)[1], np.log(twins.belief[np.arange(4), arms]) / 2)
 
 
+def test_a_list_of_one_problem_seed_keeps_the_axis_of_copies():
+    twin = gym.make_vec("MetaPOMDP/BanditMaxEnt-v0", 1, problem_seed=[3])
+    assert (twin.belief.shape, twin.optimum.shape) == ((1, 5), (1,))
+    twin.reset()
+    np.testing.assert_allclose(twin.step([2])[1], np.log(twin.belief[:, 2]) / 2)
+
+
 def test_targets_are_forced_on_the_copies_that_are_reset():
     envs = gym.make_vec(BANDIT, 3, autoreset_mode="Disabled")
     envs.reset(options={"target": [0, 1, 2]})
