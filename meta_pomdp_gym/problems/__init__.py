@@ -6,4 +6,4 @@ from meta_pomdp_gym.problems.trajectory import TrajectoryProblem
 
 Problem = GoalProblem | TrajectoryProblem
 
-__all__ = ["GoalProblem", "TabularMDP", "TrajectoryProblem"]
+__all__ = ["GoalProblem", "Problem", "TabularMDP", "TrajectoryProblem"]

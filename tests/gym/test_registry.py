@@ -105,6 +105,21 @@ def test_a_meta_pomdp_has_an_optimum_and_a_training_task(env_id):
         assert endings - {(False, False)} == {(True, False)}
 
 
+@pytest.mark.parametrize("env_id", SEARCHES)
+def test_a_training_task_takes_the_arguments_of_its_meta_pomdp(env_id):
+    twin_id = env_id.replace("-v0", "MaxEnt-v0")
+    arguments = {"max_attempts": 5, "render_mode": "rgb_array"}
+    with gym.make(env_id, **arguments) as env, gym.make(twin_id, **arguments) as twin:
+        assert twin.get_wrapper_attr("optimum") == env.get_wrapper_attr("optimum")
+    with pytest.raises(ValueError, match="max_attempts must be at least 1"):
+        gym.make(twin_id, max_attempts=0)
+
+
+def test_the_package_exports_what_its_parts_do():
+    parts = {*mpg.problems.__all__, *mpg.solvers.__all__, *mpg.robust.__all__}
+    assert set(mpg.__all__) == parts | {"meta_pomdp_id", "registered_ids"}
+
+
 def test_a_fresh_process_makes_every_id_by_its_module_and_loads_nothing_heavy_before(tmp_path):
     script = """
 import sys

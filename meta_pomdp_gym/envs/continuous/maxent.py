@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from meta_pomdp_gym.envs.continuous.base import ContinuousEnv
-from meta_pomdp_gym.envs.continuous.task import NO_GOAL, Observation
+from meta_pomdp_gym.envs.continuous.task import Observation
+from meta_pomdp_gym.problems.goal import NO_GOAL
 from meta_pomdp_wrappers import checks
 from meta_pomdp_wrappers.actions import actions_of
 from meta_pomdp_wrappers.base import Step
@@ -33,6 +34,7 @@ class MaxEntEnv(ContinuousEnv):
             favours the goals that random actions hit most.
         penalty: The pay for ending in no goal, and a floor on the others. The default is about
             the mildest at which misses add under 3% to the regret of the exact MaxEnt solution.
+        max_attempts: Has no effect. It lets one set of arguments make a meta-POMDP and its twin.
         render_mode: `"rgb_array"` or None.
 
     Attributes:
@@ -45,10 +47,12 @@ class MaxEntEnv(ContinuousEnv):
         *,
         reward: str = "corrected",
         penalty: float | None = None,
+        max_attempts: int = 1000,
         render_mode: str | None = None,
     ) -> None:
         if reward not in REWARDS:
             raise ValueError(f"reward must be one of {', '.join(REWARDS)}, got {reward!r}")
+        checks.integer("max_attempts", max_attempts)
         super().__init__(render_mode)
         rewards = np.log(self.belief) / 2
         if reward == "corrected":

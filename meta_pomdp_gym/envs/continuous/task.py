@@ -12,12 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from meta_pomdp_gym.envs.continuous.canvas import GOAL, Canvas, Point
+from meta_pomdp_gym.problems.goal import NO_GOAL
 from meta_pomdp_wrappers.base import Step
 from meta_pomdp_wrappers.checks import FloatArray
 
 Observation = NDArray[np.float32]
-
-NO_GOAL = -1
 
 
 class GoalTask(gym.Env[Observation, Any], ABC):
