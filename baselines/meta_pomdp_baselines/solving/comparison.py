@@ -87,9 +87,10 @@ def compare(env_id: str, **env_kwargs: Any) -> Comparison:
             f"{NAMESPACE}/NAME-v0, with NAME one of {', '.join(TABULAR + CONTINUOUS)}"
         )
     with make_task(env_id, **env_kwargs) as env:
-        if isinstance(env.unwrapped, ContinuousEnv):
-            return _continuous(search_id, env.unwrapped)
-        return _tabular(search_id, env.get_wrapper_attr("task"))
+        inner: Any = env.unwrapped
+    if isinstance(inner, ContinuousEnv):
+        return _continuous(search_id, inner)
+    return _tabular(search_id, inner.task)
 
 
 def describe_gap(gap: float) -> str:
