@@ -45,7 +45,8 @@ def test_an_attempt_that_ends_early_earns_nothing_more():
 
 
 def test_a_seed_repeats_and_resets_do_not_count_as_steps():
-    envs, taken = make("Tabular", 10), []
+    mdp = mpg.TabularMDP(np.full((3, 2, 3), 1 / 3), [1, 0, 0], horizon=4)
+    envs, taken = make("Tabular", 10, problem=mpg.GoalProblem(mdp, [0.5, 0.3, 0.2])), []
     first = soft_q_learning(envs, 95, seed=1, progress=taken.append)
     assert taken == [10, 10, 10, 10, 0] * 2 + [10, 10]
     np.testing.assert_array_equal(soft_q_learning(envs, 95, seed=1).policy, first.policy)
