@@ -43,7 +43,7 @@ def make_agent(
             SB3 calls `ent_coef`. By default 0.2, or 1 on a `MaxEnt` task, or 0 where an
             `AdversarialReward` already pays the bonus.
         **sb3_kwargs: Passed to SB3's `SAC` or `TD3`, over the defaults. `policy_kwargs` is
-            merged with the default one.
+            merged with the default one, and `action_noise` may be the deviation of a Gaussian.
 
     Example:
         >>> agent = make_agent("sac", "Pendulum-v1", seed=0, learning_starts=100)

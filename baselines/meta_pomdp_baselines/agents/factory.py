@@ -8,7 +8,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from stable_baselines3 import SAC, TD3
-from stable_baselines3.common.noise import NormalActionNoise
+from stable_baselines3.common.noise import ActionNoise, NormalActionNoise
 from stable_baselines3.common.vec_env import VecEnv
 
 import meta_pomdp_gym  # noqa: F401  (registers the MetaPOMDP ids)
@@ -27,7 +27,7 @@ _FAST: dict[str, Any] = {
     "svg": FastSAC,
     "fictitious-play": FastFictitiousPlay,
 }
-_OWN_BONUS = {"sac": "entropy term", "fictitious-play": "bonus"}
+OWN_BONUS = {"sac": "entropy term", "fictitious-play": "bonus"}
 
 
 def build(
@@ -46,10 +46,17 @@ def build(
     _check_env(env)
     settings = _settings(name, env, overrides)
     _check_settings(settings)
-    if not stock:
-        return _FAST[name](env=env, seed=seed, precision=precision, **settings)
-    agent = _STOCK[name](env=env, seed=seed, **settings)
-    agent.precision = "float32"
+    if stock:
+        agent = _STOCK[name](env=env, seed=seed, **settings)
+        agent.precision = "float32"
+    else:
+        agent = _FAST[name](env=env, seed=seed, precision=precision, **settings)
+    checks.integer("train_freq", agent.train_freq.frequency)
+    if precision == "bfloat16" and agent.fallback_reason:
+        warnings.warn(
+            f"training is in float32: bfloat16 needs the fast update, but {agent.fallback_reason}",
+            stacklevel=3,
+        )
     return agent
 
 
@@ -67,8 +74,11 @@ def _check_env(env: Env) -> None:
 
 def _check_settings(settings: dict[str, Any]) -> None:
     """SB3 takes any value for these, and fails only after the warm-up, if at all."""
-    for key in ("batch_size", "buffer_size"):
-        checks.integer(key, settings[key])
+    for key in ("batch_size", "buffer_size", "n_steps", "policy_delay", "target_update_interval"):
+        checks.integer(key, settings.get(key, 1))
+    checks.integer("gradient_steps", settings.get("gradient_steps", 1), minimum=-1)
+    for key in ("target_policy_noise", "target_noise_clip"):
+        checks.number(key, settings.get(key, 0), minimum=0)
     for key in ("gamma", "tau"):
         checks.number(key, settings[key], minimum=0, maximum=1)
     checks.number("learning_starts", settings["learning_starts"], minimum=0)
@@ -83,13 +93,15 @@ def _settings(name: str, env: Env, overrides: dict[str, Any]) -> dict[str, Any]:
     has_dict_observations = isinstance(env.observation_space, gym.spaces.Dict)
     settings["policy"] = "MultiInputPolicy" if has_dict_observations else "MlpPolicy"
     if name == "td3":
-        zeros = np.zeros(env.action_space.shape or ())
-        noise = NormalActionNoise(zeros, zeros + defaults.TD3_EXPLORATION_NOISE)
-        settings |= defaults.TD3_ONLY | {"action_noise": noise}
+        settings |= defaults.TD3_ONLY | {"action_noise": defaults.TD3_EXPLORATION_NOISE}
 
     # SB3 writes into the dictionaries that it is given.
     settings |= {key: dict(v) if isinstance(v, dict) else v for key, v in overrides.items()}
     settings["policy_kwargs"] = policy_kwargs
+    if not isinstance(noise := settings.get("action_noise"), ActionNoise | None):
+        zeros = np.zeros(env.action_space.shape or ())
+        deviation = checks.number("action_noise", noise, minimum=0)
+        settings["action_noise"] = NormalActionNoise(zeros, zeros + deviation)
     settings.pop("ent_coef", None)
     if name != "td3":
         settings["temperature" if name == "fictitious-play" else "ent_coef"] = temperature
@@ -100,13 +112,13 @@ def _temperature(name: str, env: Env, default: float, asked: float | str | None)
     is_learned = name == "sac" and isinstance(asked, str) and asked.startswith("auto")
     if asked is not None and not is_learned:
         asked = checks.number("temperature (ent_coef)", asked, minimum=0)
-    if name not in _OWN_BONUS:
+    if name not in OWN_BONUS:
         if asked:
             raise ValueError(f"{name} has no temperature (ent_coef), got {asked}; sac has one")
         return 0.0
     if asked is not None and not asked:
         return 0.0
-    if not _pays_log_q_bonus(env):
+    if not pays_log_q_bonus(env):
         return default if asked is None else asked
     if asked:
         raise ValueError(
@@ -114,7 +126,7 @@ def _temperature(name: str, env: Env, default: float, asked: float | str | None)
             "the entropy bonus, at the temperature that env was made with"
         )
     warnings.warn(
-        f"{name} leaves out its own {_OWN_BONUS[name]}: env's adversary already pays that bonus",
+        f"{name} leaves out its own {OWN_BONUS[name]}: env's adversary already pays that bonus",
         stacklevel=5,
     )
     return 0.0
@@ -138,7 +150,8 @@ def _env_id(env: Env) -> str:
     return match[1] if match else ""
 
 
-def _pays_log_q_bonus(env: Env) -> bool:
+def pays_log_q_bonus(env: Env) -> bool:
+    """Tells whether an adversary in `env` pays the entropy bonus, so that no agent should."""
     if "<AdversarialReward<" not in _describe(env):
         return False
     if isinstance(env, VecEnv):

@@ -14,7 +14,7 @@ from meta_pomdp_baselines.agents.fast import products
 from tests.baselines.agents.tasks import Drift, small_agent, weights
 
 FULL_SIZE = {"policy_kwargs": {"net_arch": [256, 256]}, "batch_size": 256}
-needs_bfloat16 = pytest.mark.skipif(not products.HAS_BFLOAT16, reason="no bfloat16 in hardware")
+maybe_emulated = pytest.mark.filterwarnings("ignore:this CPU only emulates")
 
 
 def first_gradients(name, prepare=lambda agent: None, **kwargs):
@@ -60,14 +60,14 @@ def test_gradients_match_where_the_deviation_is_clamped_and_tanh_saturates():
     assert worst_error(ours, first_gradients("sac", prepare, stock=True)) < 1e-3
 
 
-@needs_bfloat16
+@maybe_emulated
 @pytest.mark.parametrize("name", ["sac", "td3"])
 def test_bfloat16_gradients_are_close_to_sb3s(name):
     ours = first_gradients(name, precision="bfloat16", **FULL_SIZE)
     assert 1e-4 < worst_error(ours, first_gradients(name, stock=True, **FULL_SIZE)) < 0.1
 
 
-@needs_bfloat16
+@maybe_emulated
 def test_bfloat16_resolves_small_errors_in_large_values():
     def critic_loss(**kwargs):
         agent = small_agent("svg", gamma=1.0, **FULL_SIZE, **kwargs).learn(40)

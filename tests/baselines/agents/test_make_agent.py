@@ -57,6 +57,18 @@ def test_bfloat16_without_the_hardware_runs_with_a_warning(monkeypatch):
     assert weights(agent.learn(44)).isfinite().all()
 
 
+@pytest.mark.filterwarnings("ignore:this CPU only emulates")
+def test_bfloat16_that_cannot_take_effect_is_not_dropped_in_silence():
+    with pytest.warns(UserWarning, match="training is in float32.*use_sde is on"):
+        small_agent("sac", precision="bfloat16", use_sde=True)
+
+
+def test_a_number_is_the_deviation_of_gaussian_action_noise():
+    agent = small_agent("td3", action_noise=0.3).learn(42)
+    assert np.std([agent.action_noise() for _ in range(2000)]) == pytest.approx(0.3, rel=0.1)
+    assert small_agent("td3", action_noise=None).action_noise is None
+
+
 @pytest.mark.parametrize("make", [str, gym.make, make_vec_env], ids=["id", "instance", "VecEnv"])
 @pytest.mark.parametrize("name", ["sac", "fictitious-play"])
 def test_a_maxent_task_gets_temperature_and_discount_one(name, make):
