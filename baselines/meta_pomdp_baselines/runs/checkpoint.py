@@ -17,6 +17,7 @@ import numpy as np
 
 from meta_pomdp_baselines.atomic import replacing
 from meta_pomdp_baselines.runs.episodes import Arrays
+from meta_pomdp_baselines.runs.folder import STATE_NAME
 
 if TYPE_CHECKING:
     from stable_baselines3.common.buffers import ReplayBuffer
@@ -42,7 +43,7 @@ class Checkpoint:
 
     def __init__(self, folder: Path, buffer: ReplayBuffer) -> None:
         self._folder = folder
-        self._state_path = folder / "state.npz"
+        self._state_path = folder / STATE_NAME
         self._buffer = buffer
         # Each is a range of transitions, counted from the start of the run.
         self._segments: list[tuple[int, int]] = []
@@ -82,8 +83,8 @@ class Checkpoint:
             is_unsafe = isinstance(error, pickle.UnpicklingError)
             cause = "it holds more than plain data" if is_unsafe else error
             raise ValueError(
-                f"{path} is damaged ({cause}); restore it, or delete {self._folder} to train "
-                "again from the start"
+                f"{path} is damaged ({cause}); restore it, or train from the start in another "
+                "folder"
             ) from error
 
     def _split(self, start: int, stop: int) -> Iterator[tuple[int, int]]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from meta_pomdp_baselines.runs.folder import MODEL_NAME
+from meta_pomdp_baselines.runs.folder import CHECKPOINT_NAME, CURVE_NAME, MODEL_NAME, STATE_NAME
 from meta_pomdp_baselines.runs.record import RECORD_NAME, Record
 from meta_pomdp_baselines.runs.settings import RunSettings
 
@@ -36,7 +36,17 @@ def existing_record(path: Path, settings: RunSettings, steps: int) -> Record | N
             "it, or use another folder"
         )
     check_not_past(path, record.model_steps or 0, steps)
-    return record if MODEL_NAME in names else replace(record, model_steps=None)
+    if MODEL_NAME not in names:
+        return replace(record, model_steps=None)
+    if record.steps == record.model_steps == steps and CURVE_NAME in names:
+        return record
+    if not (path / CHECKPOINT_NAME / STATE_NAME).exists():
+        raise FileNotFoundError(
+            f"{path} has no {CHECKPOINT_NAME}/{STATE_NAME} to go on from, and training from the "
+            f"start would replace its {MODEL_NAME} and {CURVE_NAME}; use another folder"
+        )
+    # The curve is missing or a longer run's, so this run has finished only once it is rewritten.
+    return replace(record, model_steps=None) if record.model_steps == steps else record
 
 
 def differences(there: Mapping[str, Any], here: Mapping[str, Any]) -> str:

@@ -8,6 +8,8 @@ from typing import Any, SupportsFloat
 import gymnasium as gym
 import numpy as np
 
+from meta_pomdp_wrappers.adversaries import LearningAdversary
+
 Arrays = dict[str, np.ndarray]
 _ADVERSARY = "adversary."
 
@@ -27,8 +29,8 @@ class ReplayableEpisodes(gym.Wrapper[Any, Any, Any, Any]):
         self._actions: list[np.ndarray] = []
         self._adversary_at_start: Arrays = {}
         self._restored = False
-        self._has_adversary = env.has_wrapper_attr("adversary") and hasattr(
-            env.get_wrapper_attr("adversary"), "state_dict"
+        self._has_adversary = env.has_wrapper_attr("adversary") and isinstance(
+            self._adversary(), LearningAdversary
         )
 
     @property

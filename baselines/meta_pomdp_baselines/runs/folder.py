@@ -1,5 +1,6 @@
 """Reads a run's folder."""
 
+import warnings
 from os import PathLike
 from pathlib import Path
 
@@ -9,6 +10,8 @@ from meta_pomdp_wrappers.checks import FloatArray
 
 MODEL_NAME = "model.zip"
 CURVE_NAME = "curve.csv"
+CHECKPOINT_NAME = "checkpoint"
+STATE_NAME = "state.npz"
 
 
 class RunFolder:
@@ -50,6 +53,12 @@ class RunFolder:
             cause = "it was deleted" if self.record.model_steps else "the run has not finished"
             raise FileNotFoundError(
                 f"{self.path} has no {MODEL_NAME}: {cause}; repeat the run's command to get one"
+            )
+        if not self.finished:
+            warnings.warn(
+                f"{path} is from step {self.record.model_steps}: the run has not finished its "
+                f"{self.steps} steps",
+                stacklevel=2,
             )
         return path
 

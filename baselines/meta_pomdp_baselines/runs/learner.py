@@ -16,10 +16,10 @@ import torch
 from stable_baselines3.common.logger import Logger
 
 from meta_pomdp_baselines.agents import make_agent
+from meta_pomdp_baselines.agents.factory import OWN_BONUS, pays_log_q_bonus
 from meta_pomdp_baselines.random_state import get_random_state, set_random_state
 from meta_pomdp_baselines.runs.episodes import Arrays, ReplayableEpisodes, section
 from meta_pomdp_baselines.runs.settings import RunSettings
-from meta_pomdp_wrappers import checks
 
 _COUNTERS = ("num_timesteps", "_n_updates", "_episode_num")
 _HYPERPARAMETERS = (
@@ -30,7 +30,9 @@ _HYPERPARAMETERS = (
     "tau",
     "gamma",
     "gradient_steps",
+    "n_steps",
     "ent_coef",
+    "target_update_interval",
     "policy_delay",
     "target_policy_noise",
     "target_noise_clip",
@@ -70,7 +72,6 @@ class Learner:
             ) from error
         # SB3's default logger leaves a temporary folder behind for each call of `learn`.
         self.agent.set_logger(Logger(None, []))
-        self._check_numbers()
         self._reset()
 
     def learn_until(self, step: int) -> None:
@@ -80,9 +81,15 @@ class Learner:
 
     def hyperparameters(self) -> dict[str, Any]:
         """Returns the main settings in force, so that a change of default cannot pass unseen."""
-        values = vars(self.agent)
-        net_arch = {"net_arch": self.agent.policy.net_arch}
-        return {name: values[name] for name in _HYPERPARAMETERS if name in values} | net_arch
+        agent: Any = self.agent
+        return {
+            **{name: getattr(agent, name) for name in _HYPERPARAMETERS if hasattr(agent, name)},
+            "train_freq": [agent.train_freq.frequency, agent.train_freq.unit.value],
+            "action_noise": agent.action_noise and float(agent.action_noise._sigma.max()),
+            "net_arch": agent.policy.net_arch,
+            "activation_fn": agent.policy.activation_fn.__name__,
+            "n_critics": agent.critic.n_critics,
+        }
 
     def model_zip(self) -> bytes:
         """Returns the saved model. Written straight to a full disk, it would hide that cause."""
@@ -128,14 +135,6 @@ class Learner:
         agent.action_space.np_random.bit_generator.state = state["warm_up_random"]
         set_random_state(state["random"])
 
-    def _check_numbers(self) -> None:
-        """SB3 would fail on these only after the warm-up, or learn nonsense."""
-        checks.integer("batch_size", self.agent.batch_size)
-        checks.integer("gradient_steps", self.agent.gradient_steps, minimum=-1)
-        checks.number("learning_starts", self.agent.learning_starts, minimum=0)
-        for name in ("gamma", "tau"):
-            checks.number(name, getattr(self.agent, name), minimum=0, maximum=1)
-
     def _reset(self) -> None:
         assert self.agent.env is not None
         self.agent._last_obs = self.agent.env.reset()  # type: ignore[assignment]
@@ -149,8 +148,7 @@ class Learner:
 def _agent_kwargs(settings: RunSettings, env: gym.Env[Any, Any]) -> dict[str, Any]:
     """Returns `sb3_kwargs` in the forms that SB3 needs and plain data lacks."""
     kwargs = deepcopy(settings.sb3_kwargs)
-    pays_own_bonus = settings.agent in ("sac", "fictitious-play")
-    if pays_own_bonus and not env.has_wrapper_attr("temperature"):
+    if settings.agent in OWN_BONUS and not pays_log_q_bonus(env):
         kwargs.setdefault("ent_coef", settings.temperature)
     for name in ("buffer_size", "learning_starts"):
         if isinstance(kwargs.get(name), float) and kwargs[name].is_integer():  # such as 1e6

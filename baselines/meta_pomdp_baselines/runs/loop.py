@@ -17,7 +17,7 @@ from meta_pomdp_baselines.csv_files import write_rows
 from meta_pomdp_baselines.runs.checkpoint import Checkpoint
 from meta_pomdp_baselines.runs.claim import check_not_past
 from meta_pomdp_baselines.runs.episodes import Arrays
-from meta_pomdp_baselines.runs.folder import CURVE_NAME, MODEL_NAME
+from meta_pomdp_baselines.runs.folder import CHECKPOINT_NAME, CURVE_NAME, MODEL_NAME
 from meta_pomdp_baselines.runs.learner import Learner
 from meta_pomdp_baselines.runs.scores import score_run
 from meta_pomdp_baselines.signals import deferred_signals
@@ -36,7 +36,7 @@ class Loop:
         self.step = 0
         self._rows: list[dict[str, float]] = []
         assert learner.agent.replay_buffer is not None
-        self._checkpoint = Checkpoint(path / "checkpoint", learner.agent.replay_buffer)
+        self._checkpoint = Checkpoint(path / CHECKPOINT_NAME, learner.agent.replay_buffer)
         self._checkpoint.load(self._restore)
         check_not_past(path, self.step, steps)
         self._saved_at = time.monotonic()

@@ -27,6 +27,8 @@ _NOT_FOR_SB3_KWARGS = {
     "precision": "it is a setting of the run itself",
     "temperature": "it is a setting of the run itself",
     "optimize_memory_usage": "that buffer rewrites rows that a checkpoint has already saved",
+    "tensorboard_log": "a run logs to its curve.csv alone; for SB3's logs, use make_agent",
+    "verbose": "a run logs to its curve.csv alone; for SB3's logs, use make_agent",
 }
 
 

@@ -41,6 +41,7 @@ def train(
 
     Raises:
         ValueError: If `out` holds a run with other settings, or with more steps.
+        FileNotFoundError: If a run is to be extended but its checkpoint was deleted.
         FileExistsError: If `out` holds anything else.
         BlockingIOError: If another process is training there.
 
@@ -93,7 +94,9 @@ def _train(
         record = existing_record(path, settings, steps) or Record(
             settings, in_force, steps, None, []
         )
-        if changes := differences(record.hyperparameters, in_force):
+        # A later version may record more of them than the folder does.
+        comparable = {name: in_force[name] for name in in_force if name in record.hyperparameters}
+        if changes := differences(record.hyperparameters, comparable):
             raise ValueError(
                 f"the defaults have changed since the run in {path} began ({changes}); resume "
                 f"it with the versions that its {RECORD_NAME} names, or use another folder"

@@ -79,16 +79,24 @@ def test_sigterm_loses_no_step(case, tmp_path):
     assert result(tmp_path) == unbroken
 
 
+@pytest.fixture
+def ctrl_c_interrupts():
+    """A shell starts its background jobs with SIGINT ignored."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
+
+
+@pytest.mark.usefixtures("ctrl_c_interrupts")
 def test_ctrl_c_loses_no_step_in_the_warm_up_or_after(case, tmp_path, caplog):
     settings, unbroken = case
-    handler = signal.getsignal(signal.SIGINT)
     for step in (25, 100):
         with pytest.MonkeyPatch.context() as monkeypatch:
             act_at(monkeypatch, step, send(signal.SIGINT))
             with pytest.raises(KeyboardInterrupt):
                 train(settings, tmp_path, steps=STEPS)
         assert f"Saved step {step} of {STEPS}" in caplog.text
-    assert signal.getsignal(signal.SIGINT) is handler
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
     assert resume(settings, tmp_path) == 100
     assert result(tmp_path) == unbroken
     assert "did not repeat" not in caplog.text
@@ -220,9 +228,9 @@ def test_an_env_that_cannot_be_replayed_resumes_with_a_warning(tmp_path, caplog)
 
 @pytest.mark.parametrize("precision", ["auto", "bfloat16"])
 def test_on_a_cpu_without_bfloat16_a_run_resumes_in_float32(precision, tmp_path, monkeypatch):
-    if not products.HAS_BFLOAT16:
-        pytest.skip("needs a CPU with bfloat16 to start on")
-    settings = tiny(sb3_kwargs={"policy_kwargs": {"net_arch": [256, 256]}}, precision=precision)
+    monkeypatch.setattr(products, "HAS_BFLOAT16", True)  # Any CPU can emulate a few updates.
+    wide = {"policy_kwargs": {"net_arch": [128, 128]}, "device": "cpu"}
+    settings = tiny(sb3_kwargs=wide, precision=precision)
     train(settings, tmp_path, steps=33)
     monkeypatch.setattr(products, "HAS_BFLOAT16", False)
     starts = train(settings, tmp_path, steps=36).record.starts

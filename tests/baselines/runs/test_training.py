@@ -16,6 +16,7 @@ from meta_pomdp_baselines.agents import defaults
 from meta_pomdp_baselines.runs import RunFolder, RunSettings, train
 from meta_pomdp_baselines.runs.claim import locked
 from meta_pomdp_baselines.runs.learner import Learner
+from meta_pomdp_baselines.runs.loop import Loop
 from meta_pomdp_wrappers import SB3Policy, evaluate, evaluate_regret
 from tests.baselines.runs.toy_runs import DRIFT, contents, result, tiny
 
@@ -72,10 +73,35 @@ def test_a_finished_run_is_left_as_it_is(out):
     assert contents(out) == before
 
 
-@pytest.mark.parametrize("lost", [["model.zip"], ["model.zip", "checkpoint"]])
-def test_a_deleted_model_is_made_again(out, template, lost):
+@pytest.mark.parametrize("lost", [["model.zip"], ["curve.csv"], ["model.zip", "checkpoint"]])
+def test_a_deleted_model_or_curve_is_made_again(out, template, lost):
     for name in lost:
         (out / name).rename(out.parent / name)
+    train(tiny(), out, steps=60)
+    assert result(out) == result(template)
+
+
+def test_a_run_whose_checkpoint_was_deleted_is_kept_and_not_trained_anew(out):
+    shutil.rmtree(out / "checkpoint")
+    before = contents(out)
+    assert train(tiny(), out, steps=60).finished
+    with pytest.raises(FileNotFoundError, match=r"no checkpoint/state\.npz to go on from"):
+        train(tiny(), out, steps=90)
+    assert contents(out) == before
+
+
+def test_an_extension_that_is_taken_back_is_unfinished_until_its_curve_is(
+    out, template, monkeypatch
+):
+    with monkeypatch.context() as patch:
+        patch.setattr(Loop, "save_checkpoint", lambda self: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            train(tiny(), out, steps=120)
+        with pytest.warns(UserWarning, match="is from step 60: the run has not finished its 120"):
+            assert RunFolder(out).model_path.is_file()
+        with pytest.raises(ZeroDivisionError):
+            train(tiny(), out, steps=60)
+    assert not RunFolder(out).finished
     train(tiny(), out, steps=60)
     assert result(out) == result(template)
 
@@ -98,10 +124,26 @@ def test_another_run_is_refused_with_the_reason(out, settings, steps, reason):
     assert contents(out) == before
 
 
-def test_a_default_that_has_changed_is_refused(out, monkeypatch):
-    monkeypatch.setitem(defaults.COMMON, "tau", 0.5)
-    with pytest.raises(ValueError, match=r"defaults have changed.*tau is 0\.005 there and 0\.5"):
+@pytest.mark.parametrize(
+    ("name", "default", "reason"),
+    [
+        ("tau", 0.5, r"tau is 0\.005 there and 0\.5"),
+        ("n_steps", 3, "n_steps is 1 there and 3"),
+        ("train_freq", 2, "train_freq is"),
+        ("action_noise", 0.3, r"action_noise is None there and 0\.3"),
+        ("policy_kwargs", {"n_critics": 1}, "n_critics is 2 there and 1"),
+        ("policy_kwargs", {"activation_fn": torch.nn.Tanh}, "'ReLU' there and 'Tanh'"),
+    ],
+)
+def test_a_default_that_has_changed_is_refused(out, monkeypatch, name, default, reason):
+    monkeypatch.setitem(defaults.COMMON, name, default)
+    with pytest.raises(ValueError, match=f"defaults have changed.*{reason}"):
         train(tiny(), out, steps=90)
+
+
+def test_a_folder_that_records_fewer_hyperparameters_resumes(out):
+    edit_record(out, hyperparameters={"tau": 0.005})
+    assert train(tiny(), out, steps=61).record.starts[-1]["step"] == 60
 
 
 def test_a_folder_in_use_is_refused_or_waited_for(out):
@@ -134,6 +176,12 @@ def test_a_foreign_folder_or_file_is_refused_untouched(tmp_path):
         (tiny(sb3_kwargs={"learning_rate": "fast"}), "learning_rate"),
         (tiny(sb3_kwargs={"batch_size": 0.5}), "batch_size"),
         (tiny(sb3_kwargs={"gamma": "high"}), "gamma"),
+        (tiny(sb3_kwargs={"gradient_steps": 0.5}), "gradient_steps"),
+        (tiny(sb3_kwargs={"train_freq": 0}), "train_freq"),
+        (tiny(sb3_kwargs={"target_update_interval": 0}), "target_update_interval"),
+        (tiny("td3", sb3_kwargs={"policy_delay": 0}), "policy_delay"),
+        (tiny("td3", sb3_kwargs={"action_noise": "normal"}), "action_noise"),
+        (tiny("td3", sb3_kwargs={"target_noise_clip": -1}), "target_noise_clip"),
         (tiny(sb3_kwargs={"policy_kwargs": {"activation_fn": "tanh"}}), "such as Tanh"),
     ],
 )
@@ -158,6 +206,7 @@ def test_bad_settings_leave_no_folder(settings, message, tmp_path):
         ({"sb3_kwargs": {"learning_rate": abs}}, "sb3_kwargs must hold only"),
         ({"sb3_kwargs": {"seed": 1}}, "cannot hold seed"),
         ({"sb3_kwargs": {"optimize_memory_usage": True}}, "cannot hold optimize_memory_usage"),
+        ({"sb3_kwargs": {"tensorboard_log": "logs"}}, "cannot hold tensorboard_log"),
     ],
 )
 def test_settings_name_what_is_wrong(options, message):
@@ -181,6 +230,7 @@ def test_settings_become_plain_data():
         (tiny(sb3_kwargs={"ent_coef": 0.1}), 0.1, 0.1),
         (tiny(sb3_kwargs={"ent_coef": "auto"}), 0.2, "auto"),
         (tiny(sb3_kwargs={"ent_coef": 0.1}, temperature=0.5), 0.5, 0.1),
+        (tiny(env="MetaPOMDP/RobustHopper-v0", temperature=0), 0, 0),
     ],
 )
 def test_the_temperature_of_training_and_of_scoring(settings, scored_at, ent_coef):
@@ -199,6 +249,16 @@ def test_on_a_robust_task_the_temperature_is_the_adversarys(options):
     learner = Learner(settings, settings.make_env(), "auto")
     assert learner.episodes.get_wrapper_attr("temperature") == settings.temperature == expected
     assert learner.agent.ent_coef == 0
+
+
+def test_a_tasks_own_temperature_and_adversary_are_not_taken_for_ours():
+    settings = tiny(temperature=0.5)
+    env = settings.make_env()
+    env.unwrapped.temperature, env.unwrapped.adversary = 21.0, torch.nn.Linear(1, 1)
+    learner = Learner(settings, env, "auto")
+    learner.load_state_dict(state := learner.state_dict())
+    assert learner.agent.ent_coef == 0.5
+    assert not any("adversary" in name for name in state)
 
 
 def edit_record(out, **changes):

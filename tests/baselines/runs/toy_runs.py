@@ -47,7 +47,7 @@ class Drift(gym.Env):
         self.steps += 1
         if self.gate and self.steps > 60 and self.gate.exists():
             self.gate.with_name(f"reached-{os.getpid()}-{os.getppid()}").touch()
-            time.sleep(0.02)
+            time.sleep(0.1)
         noise = (np.random if self.global_noise else self.np_random).normal(size=2)
         self.position = self.position + 0.1 * (action + noise)
         terminated = bool(self.np_random.random() < 0.05)
