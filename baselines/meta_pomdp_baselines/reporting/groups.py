@@ -91,10 +91,10 @@ def _find_runs(folders: Iterable[Path]) -> Iterator[Path]:
             raise FileNotFoundError(f"{folder} is not a folder")
         for parent, children, files in os.walk(folder, followlinks=True):
             real = os.path.realpath(parent)
-            is_new, is_run = real not in seen, RECORD_NAME in files
+            is_new = real not in seen
             seen.add(real)
-            children[:] = sorted(children) if is_new and not is_run else []
-            if is_new and is_run:
+            children[:] = sorted(children) if is_new else []
+            if is_new and RECORD_NAME in files:
                 yield Path(parent)
 
 

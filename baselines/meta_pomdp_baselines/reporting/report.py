@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import csv
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
 from os import PathLike
 from pathlib import Path
 
+from meta_pomdp_baselines.csv_files import write_rows
 from meta_pomdp_baselines.reporting import plot, table
 from meta_pomdp_baselines.reporting.groups import Group, group_runs
 
@@ -36,15 +36,11 @@ class Report:
     def save(self, out: str | PathLike[str]) -> list[Path]:
         """Writes `summary.csv`, `curves.csv` and the pictures into `out`, and returns the paths."""
         folder = Path(out)
-        folder.mkdir(parents=True, exist_ok=True)
         paths = []
         for name, points in (("summary.csv", slice(-1, None)), ("curves.csv", slice(None))):
             paths.append(folder / name)
-            with paths[-1].open("w", encoding="utf-8", newline="") as file:
-                writer = csv.writer(file, lineterminator="\n")
-                writer.writerow(_HEADER)
-                for group in self.groups:
-                    writer.writerows(_rows(group, points))
+            rows = (row for group in self.groups for row in _rows(group, points))
+            write_rows(paths[-1], [dict(zip(_HEADER, row, strict=True)) for row in rows])
         for number, figure in enumerate(plot.draw(self._tasks()), start=1):
             paths.append(folder / ("curves.png" if number == 1 else f"curves-{number}.png"))
             figure.savefig(paths[-1])

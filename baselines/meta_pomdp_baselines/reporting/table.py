@@ -45,6 +45,8 @@ def key(groups: Sequence[Group]) -> list[str]:
             f"Too few seeds for an interval, which needs {MIN_SEEDS}: "
             "(low to high) is the range of the seeds."
         )
+    if any(map(_has_range_for_interval, groups)):
+        notes.append("Where a seed's score is not finite, (low to high) is the range of the seeds.")
     if any(map(lacks_worst_case, groups)):
         notes.append(
             "Deterministic actions have worst case -inf. The score against Gaussian adversaries "
@@ -59,6 +61,12 @@ def lacks_worst_case(group: Group) -> bool:
     """Tells whether the group's worst case is `-inf`, with a finite upper bound beside it."""
     has_both = {"worst_case", UPPER_BOUND} <= group.curves.keys()
     return has_both and bool(np.isneginf(group.curves["worst_case"]).any())
+
+
+def _has_range_for_interval(group: Group) -> bool:
+    bands = (group.bands[name] for name in _COLUMNS if name in group.curves)
+    has_range = any(math.isfinite(band.iqm[-1]) and not band.is_interval[-1] for band in bands)
+    return has_range and len(group.runs) >= MIN_SEEDS
 
 
 def _cell(group: Group, column: str) -> str:

@@ -21,6 +21,7 @@ _MAX_FILE_BYTES = 1 << 20
 _SHARED_KEYS = ["steps"] + [
     field.name for field in fields(RunSettings) if field.name not in ("agent", "env", "seed")
 ]
+_COUNT_KEYS = ["steps", "eval_every", "eval_episodes"]
 _GRID_KEYS = ["agents", "envs", "seeds", "per_agent", "per_env"]
 
 Table = Mapping[str, Any]
@@ -82,7 +83,9 @@ def _plan(spec: Table, overrides: Table) -> list[Job]:
     for seed, env, agent in product(seeds, envs, agents):
         layers = _merge(spec, per_agent.get(agent, {}), per_env.get(env, {}), overrides)
         options = {key: layers[key] for key in _SHARED_KEYS if key in layers}
-        steps = _steps(options.pop("steps", None))
+        options |= {key: _count(key, layers[key]) for key in _COUNT_KEYS if key in layers}
+        if (steps := options.pop("steps", None)) is None:
+            raise ValueError("the sweep needs steps, as a flag (--steps) or in its file")
         jobs.append(Job(RunSettings(agent, env, seed, **options), steps))
     return jobs
 
@@ -152,8 +155,6 @@ def _distinct(name: str, items: list[Any]) -> list[Any]:
     return items
 
 
-def _steps(value: Any) -> int:
-    if value is None:
-        raise ValueError("the sweep needs steps, as a flag (--steps) or in its file")
+def _count(name: str, value: Any) -> int:
     is_whole = isinstance(value, float) and value.is_integer()  # TOML reads 1e6 as a float
-    return checks.integer("steps", int(value) if is_whole else value)
+    return checks.integer(name, int(value) if is_whole else value)

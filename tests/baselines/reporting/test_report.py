@@ -60,6 +60,20 @@ def test_too_few_seeds_are_called_so(add, tmp_path):
     assert "bootstrap" not in text
 
 
+def test_a_range_among_enough_seeds_is_explained(add, tmp_path):
+    for seed, score in enumerate([1, 2, 3, 4, 5]):
+        add(seed, score, extra={} if seed else {"worst_case": -np.inf})
+    text = str(summarize(tmp_path))
+    assert "-4.00 (-inf to -2.00)" in text
+    assert "not finite, (low to high) is the range" in text
+
+
+def test_a_run_inside_the_folder_of_another_is_found(add, tmp_path):
+    outer, inner = add(0), add(1)
+    inner.rename(outer / "inner")
+    assert len(summarize(tmp_path).groups[0].runs) == 2
+
+
 @pytest.mark.parametrize(
     ("change", "labels"),
     [

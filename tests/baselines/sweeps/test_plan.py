@@ -50,6 +50,11 @@ def test_flags_win_over_every_layer(file):
     assert jobs == [Job(RunSettings("td3", "Hopper-v5", 3, sb3_kwargs=kwargs), 9)]
 
 
+def test_every_count_may_be_written_with_an_exponent(file):
+    file.write_text(f"eval_every = 5e3\n{FILE}")
+    assert read_sweep(file)[0].settings.eval_every == 5000
+
+
 def test_a_file_saved_on_windows_reads_the_same(file):
     jobs = read_sweep(file)
     file.write_text(FILE, encoding="utf-8-sig", newline="\r\n")

@@ -11,13 +11,13 @@ from contextlib import ExitStack, contextmanager
 
 import psutil
 import pytest
-from distributed import Reschedule
+from distributed import Client, Reschedule
 
 from meta_pomdp_baselines.runs import RunFolder, train
 from meta_pomdp_baselines.sweeps import Job, Outcome, pools, sweep
 from tests.baselines.runs.toy_runs import DRIFT, STEPS, contents, result, tiny, wait_for
 
-LONG = 1000  # The gate holds a run back for 20 ms a step, so a test has time to act.
+LONG = 1000  # The gate holds a run back for 0.1 s a step, so even a slow test can act.
 LOOPBACK_ONLY = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
 
 
@@ -108,9 +108,10 @@ def test_a_cluster_that_loses_a_worker_loses_nothing(tmp_path, gate):
             for args in (("scheduler", *shared, "--port=0"), worker, worker)
         )
         wait_for(lambda: file.exists() and file.read_text().endswith("}"))
-        outcomes = thread.submit(
-            sweep, jobs, out, scheduler=json.loads(file.read_text())["address"]
-        )
+        address = json.loads(file.read_text())["address"]
+        with Client(address, set_as_default=False) as client:
+            client.wait_for_workers(2, timeout=120)  # or else the first could take both jobs
+        outcomes = thread.submit(sweep, jobs, out, scheduler=address)
         wait_for(lambda: set(parents_at(gate)) == {worker.pid for worker in workers})
         for process in (scheduler, *workers):
             sockets = psutil.Process(process.pid).net_connections()
