@@ -54,6 +54,8 @@ def key(groups: Sequence[Group]) -> list[str]:
         )
     if any(group.is_lower_bound("regret")[-1] for group in groups):
         notes.append(">= marks a lower bound: some episodes were cut off before they succeeded.")
+    if untrained := [f"{g.label} on {g.env}" for g in groups if g.runs[0].record.is_all_warm_up]:
+        notes.append(f"Untrained, since all their steps were warm-up: {', '.join(untrained)}.")
     return notes
 
 

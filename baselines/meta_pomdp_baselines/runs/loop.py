@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import logging
 import sys
 import time
 from pathlib import Path
@@ -20,7 +19,6 @@ from meta_pomdp_baselines.runs.episodes import Arrays
 from meta_pomdp_baselines.runs.folder import CHECKPOINT_NAME, CURVE_NAME, MODEL_NAME
 from meta_pomdp_baselines.runs.learner import Learner
 from meta_pomdp_baselines.runs.scores import score_run
-from meta_pomdp_baselines.signals import deferred_signals
 
 # A checkpoint waits for the end of an episode, where nothing has to be replayed, but not for ever.
 CHECKPOINT_SECONDS = 30.0
@@ -41,37 +39,31 @@ class Loop:
         check_not_past(path, self.step, steps)
         self._saved_at = time.monotonic()
 
-    def run(self, progress: bool) -> None:
-        """Trains to the end and writes the model, unless a signal comes first."""
+    def run(self, progress: bool, signals: list[int]) -> bool:
+        """Trains to the end and writes the model, unless `signals` fills first. Tells if it did."""
         settings = self._learner.settings
-        with deferred_signals() as signals:
-            with tqdm(
-                desc=f"{settings.agent} on {settings.env}",
-                total=self._steps,
-                initial=self.step,
-                unit="step",
-                mininterval=0.1 if sys.stderr.isatty() else 60,  # Spares a log file.
-                disable=not progress,
-            ) as bar:
-                while self.step < self._steps and not signals:
-                    if self.step == len(self._rows) * settings.eval_every:
-                        self._rows.append(self._score(bar))
-                    else:
-                        self._advance()
-                        bar.update(self.step - bar.n)
-                self.save_checkpoint()
-                if not signals:
-                    # No checkpoint holds the last row, which a longer run may not have.
-                    self._score(bar)
-                    with replacing(self._path / MODEL_NAME) as file:
-                        file.write(self._learner.model_zip())
-                    return
-            logging.getLogger(__name__).warning(
-                "Saved step %d of %d in %s. The same command resumes it.",
-                self.step,
-                self._steps,
-                self._path,
-            )
+        with tqdm(
+            desc=f"{settings.agent} on {settings.env}",
+            total=self._steps,
+            initial=self.step,
+            unit="step",
+            mininterval=0.1 if sys.stderr.isatty() else 60,  # Spares a log file.
+            disable=not progress,
+        ) as bar:
+            while self.step < self._steps and not signals:
+                if self.step == len(self._rows) * settings.eval_every:
+                    self._rows.append(self._score(bar))
+                else:
+                    self._advance()
+                    bar.update(self.step - bar.n)
+            self.save_checkpoint()
+            if signals:
+                return False
+            # No checkpoint holds the last row, which a longer run may not have.
+            self._score(bar)
+        with replacing(self._path / MODEL_NAME) as file:
+            file.write(self._learner.model_zip())
+        return True
 
     def save_checkpoint(self) -> None:
         """Commits the run as it stands."""

@@ -34,6 +34,12 @@ class Record:
     model_steps: int | None
     starts: list[dict[str, Any]]
 
+    @property
+    def is_all_warm_up(self) -> bool:
+        """Whether the run ends before its first update."""
+        warm_up = self.hyperparameters.get("learning_starts")
+        return isinstance(warm_up, int | float) and self.steps <= warm_up
+
     def write(self, path: Path) -> None:
         text = json.dumps({"format": FORMAT, **asdict(self)}, indent=2)
         with replacing(path) as file:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from contextlib import closing
 from dataclasses import replace
 from os import PathLike
@@ -15,7 +16,10 @@ from meta_pomdp_baselines.runs.claim import differences, existing_record, locked
 from meta_pomdp_baselines.runs.folder import RunFolder
 from meta_pomdp_baselines.runs.record import RECORD_NAME, Record
 from meta_pomdp_baselines.runs.settings import RunSettings
+from meta_pomdp_baselines.signals import deferred_signals
 from meta_pomdp_wrappers import checks
+
+_logger = logging.getLogger(__name__)
 
 
 def train(
@@ -105,5 +109,19 @@ def _train(
         starts = [*record.starts, describe_start(learner.agent, loop.step)]
         record = replace(record, steps=steps, starts=starts)
         record.write(path / RECORD_NAME)
-        loop.run(progress)
-        replace(record, model_steps=steps).write(path / RECORD_NAME)
+        if record.is_all_warm_up:
+            _logger.warning(
+                "All %d steps are warm-up (learning_starts is %d), so the model stays untrained.",
+                steps,
+                learner.agent.learning_starts,
+            )
+        with deferred_signals() as signals:
+            if loop.run(progress, signals):
+                replace(record, model_steps=steps).write(path / RECORD_NAME)
+            else:
+                _logger.warning(
+                    "Saved step %d of %d in %s. The same command resumes it.",
+                    loop.step,
+                    steps,
+                    path,
+                )

@@ -79,6 +79,18 @@ def test_sigterm_loses_no_step(case, tmp_path):
     assert result(tmp_path) == unbroken
 
 
+def test_a_signal_while_the_model_is_written_lets_the_run_finish(tmp_path):
+    model_zip = Learner.model_zip
+
+    def interrupted(learner):
+        send(signal.SIGTERM)()
+        return model_zip(learner)
+
+    code = train_in_child(tiny(), tmp_path, lambda m: m.setattr(Learner, "model_zip", interrupted))
+    assert code == -signal.SIGTERM
+    assert RunFolder(tmp_path).finished
+
+
 @pytest.fixture
 def ctrl_c_interrupts():
     """A shell starts its background jobs with SIGINT ignored."""

@@ -13,6 +13,7 @@ import torch
 from stable_baselines3 import SAC
 
 from meta_pomdp_baselines.agents import defaults
+from meta_pomdp_baselines.reporting import summarize
 from meta_pomdp_baselines.runs import RunFolder, RunSettings, train
 from meta_pomdp_baselines.runs.claim import locked
 from meta_pomdp_baselines.runs.learner import Learner
@@ -65,6 +66,14 @@ def test_arguments_of_the_training_task_stay_off_its_meta_pomdp(tmp_path):
     kwargs = {"reward": "paper", "penalty": -3}
     settings = tiny(env="MetaPOMDP/PointMassMaxEnt-v0", env_kwargs=kwargs)
     assert (train(settings, tmp_path, steps=1).curve()["regret"] >= 1).all()
+
+
+def test_a_run_that_ends_in_its_warm_up_is_called_untrained(tmp_path, caplog):
+    for steps, is_untrained in ((30, True), (31, False)):
+        caplog.clear()
+        train(tiny(), tmp_path, steps=steps)
+        assert ("stays untrained" in caplog.text) == is_untrained
+        assert ("Untrained" in str(summarize(tmp_path))) == is_untrained
 
 
 def test_a_finished_run_is_left_as_it_is(out):
