@@ -43,7 +43,7 @@ class RunSettings:
         env_kwargs: Keyword arguments for `gym.make`.
         sb3_kwargs: Keyword arguments for SB3, over `make_agent`'s defaults.
         temperature: The run is scored at it, and `sac` and `fictitious-play` train at it. By
-            default the task's: 0.2, or 1 on a `MaxEnt` task, or a `Robust` task's own.
+            default `make_agent`'s for the task, or a `Robust` task's own.
         stock: Use SB3's own update in place of the fast one.
         precision: `auto`, `float32` or `bfloat16`.
         eval_every: Steps between two rows of the learning curve.
@@ -90,6 +90,9 @@ class RunSettings:
         sb3_kwargs = _plain_data("sb3_kwargs", sb3_kwargs)
         for key in sb3_kwargs.keys() & _NOT_FOR_SB3_KWARGS:
             raise ValueError(f"sb3_kwargs cannot hold {key}: {_NOT_FOR_SB3_KWARGS[key]}")
+        for key, value in _flatten(sb3_kwargs).items():
+            if key.endswith("_class") and value is not None:
+                raise ValueError(f"sb3_kwargs cannot hold {key}: for a class, use make_agent")
         if temperature is None:
             temperature = default_temperature(env, env_kwargs, sb3_kwargs)
         vars(self).update(

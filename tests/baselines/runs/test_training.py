@@ -216,6 +216,7 @@ def test_bad_settings_leave_no_folder(settings, message, tmp_path):
         ({"sb3_kwargs": {"seed": 1}}, "cannot hold seed"),
         ({"sb3_kwargs": {"optimize_memory_usage": True}}, "cannot hold optimize_memory_usage"),
         ({"sb3_kwargs": {"tensorboard_log": "logs"}}, "cannot hold tensorboard_log"),
+        ({"sb3_kwargs": {"policy_kwargs": {"optimizer_class": "AdamW"}}}, "optimizer_class: for a"),
     ],
 )
 def test_settings_name_what_is_wrong(options, message):
