@@ -1,0 +1,113 @@
+"""Runs each how-to, and checks what its text claims."""
+
+import math
+import sys
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+
+import meta_pomdp_gym as mpg
+import meta_pomdp_wrappers as mpw
+from meta_pomdp_baselines.cli import main
+from meta_pomdp_baselines.models import load_policy
+from tests.docs.pages import HOW_TOS, run
+
+
+@pytest.fixture
+def page(request):
+    """The names that the how-to called like the test defines."""
+    name = request.node.name.removeprefix("test_").replace("_", "-")
+    return run(HOW_TOS / f"{name}.md")
+
+
+@pytest.fixture
+def without_sb3(monkeypatch):
+    for module in [name for name in sys.modules if name.startswith("stable_baselines3")]:
+        monkeypatch.delitem(sys.modules, module)
+
+
+def test_every_how_to_has_a_test():
+    for path in HOW_TOS.iterdir():
+        assert f"test_{path.stem.replace('-', '_')}" in globals()
+
+
+def test_benchmark_an_algorithm(page):
+    assert page["optimum"] == pytest.approx(25)
+    assert 25 <= page["attempts"] < 1.05 * 25
+    sampled = mpw.evaluate_regret(
+        "MetaPOMDP/GridWorld-v0", mpw.TabularPolicy(page["policy"]), episodes=1000, seed=0
+    )
+    assert sampled.regret.value == pytest.approx(page["attempts"], rel=0.12)
+
+
+def test_score_an_sb3_model(page, capsys):
+    raw = np.random.default_rng(0).uniform(-1, 1, (20, 3)).astype(np.float32)
+    expected, _ = page["model"].predict(page["envs"].normalize_obs(raw), deterministic=True)
+    assert page["policy"].mode(raw) == pytest.approx(expected, abs=1e-5)
+    assert load_policy("model.zip", vec_normalize=False).mode(raw) != pytest.approx(
+        expected, abs=1e-3
+    )
+
+    report = page["report"]
+    attached = mpw.evaluate("Pendulum-v1", page["model"], temperature=0.2, episodes=10, seed=0)
+    assert report.worst_case == pytest.approx(attached.returns + 0.2 * attached.entropies)
+    flags = "--env Pendulum-v1 --vec-normalize vecnormalize.pkl --temperature 0.2"
+    capsys.readouterr()
+    main(["evaluate", "model.zip", *flags.split()])
+    assert str(report) in capsys.readouterr().out
+
+
+def test_score_a_torch_policy(without_sb3, page):
+    assert "stable_baselines3" not in sys.modules
+    assert np.isfinite(page["report"].worst_case).all()
+
+    rng = np.random.default_rng(0)
+    observations = rng.uniform(-1, 1, (20, 3))
+    actions, log_probs = page["policy"].sample(observations, rng)
+    mean, log_std = map(torch.tensor, page["mean_and_log_std"](observations))
+    in_task_units = torch.distributions.TransformedDistribution(
+        torch.distributions.Normal(mean, log_std.exp()),
+        [torch.distributions.TanhTransform(), torch.distributions.AffineTransform(0, 2)],
+    ).log_prob(torch.tensor(actions))
+    assert log_probs == pytest.approx(in_task_units[:, 0].numpy() + math.log(2), abs=1e-3)
+
+    same = np.ones((10_000, 4), np.float32)
+    actions, log_probs = page["balancer"].sample(same, rng)
+    assert np.exp(log_probs) == pytest.approx(np.bincount(actions)[actions] / 10_000, abs=0.02)
+    assert log_probs == pytest.approx(page["balancer"].log_prob(same, actions))
+    assert (page["discrete"].worst_case > page["discrete"].returns).all()
+
+
+def test_wrap_your_task(page):
+    assert page["bound"] == pytest.approx(2.89695)
+    assert page["heading"].low < page["bound"] < page["heading"].high
+    assert page["wandering"].low > 3 * page["bound"]
+
+
+def test_train_against_an_adversary(page):
+    worst = {name: report.worst_case.mean() for name, report in page["reports"].items()}
+    assert worst["SAC"] == pytest.approx(math.log(math.pi / 8) / 2, abs=0.05)
+    assert max(worst["no adversary"], worst["learning adversary"]) < worst["SAC"] - 2
+    assert page["reports"]["SAC"].returns.mean() < page["reports"]["no adversary"].returns.mean()
+    assert page["paid"] > worst["learning adversary"] + 1
+
+
+def test_choose_among_rewards(page):
+    # A near corner pays 8, and the far one 4 after a step in a near one. Heading for each near
+    # corner with chance 7/30 evens them out.
+    best = page["best"]
+    assert best.value == pytest.approx(32 / 15)
+    blend = np.tensordot(best.weights, page["rewards"], 1)
+    assert mpg.soft_value_iteration(page["mdp"], blend, 0).value == pytest.approx(32 / 15)
+
+    grid = gym.make("MetaPOMDP/GridWorldMaxEnt-v0", size=5, horizon=12)
+    rewards = {
+        f"corner {index}": lambda step, table=table: table[step.observation % 25, step.action]
+        for index, table in enumerate(page["rewards"])
+    }
+    acted = mpw.evaluate_rewards(
+        grid, mpw.TabularPolicy(best.policy), rewards, episodes=500, seed=0
+    )
+    assert acted.worst_case.low < best.value < acted.worst_case.high
