@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from meta_pomdp_baselines.cli.run_options import count, keywords
+from meta_pomdp_baselines.cli.run_options import count, env_kwarg_option
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -13,14 +13,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.command("evaluate", short_help="Score a run folder or an SB3 zip.")
 @click.argument("models", nargs=-1, required=True, type=click.Path(path_type=Path))
 @click.option("--env", metavar="ID", help="The task. A zip needs one; a run has its own.")
-@click.option(
-    "--env-kwarg",
-    "env_kwargs",
-    multiple=True,
-    metavar="KEY=VALUE",
-    callback=keywords,
-    help="Pass an argument to the environment. Repeatable.",
-)
+@env_kwarg_option
 @click.option("--episodes", type=count, help="[default: 10, or 1000 on a meta-POMDP]")
 @click.option("--temperature", type=float, help="[default: the run's, or the task's]")
 @click.option("--seed", type=int, default=0)

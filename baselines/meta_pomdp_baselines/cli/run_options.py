@@ -51,6 +51,15 @@ def _value(text: str) -> Any:
     return text
 
 
+env_kwarg_option = click.option(
+    "--env-kwarg",
+    "env_kwargs",
+    multiple=True,
+    metavar="KEY=VALUE",
+    callback=keywords,
+    help="Pass an argument to the environment, as in slip=0.1 or map=FILE. Repeatable.",
+)
+
 # None stands for "not given", so the defaults live in `RunSettings` alone.
 _OPTIONS = (
     click.option(
@@ -62,14 +71,7 @@ _OPTIONS = (
         help="Override an SB3 setting, as in gamma=0.98 or policy_kwargs.net_arch=[64,64]. "
         "Repeatable.",
     ),
-    click.option(
-        "--env-kwarg",
-        "env_kwargs",
-        multiple=True,
-        metavar="KEY=VALUE",
-        callback=keywords,
-        help="Pass an argument to the environment, as in ctrl_cost_weight=0.01. Repeatable.",
-    ),
+    env_kwarg_option,
     click.option(
         "--temperature",
         type=float,

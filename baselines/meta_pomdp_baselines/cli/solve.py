@@ -5,20 +5,12 @@ from typing import Any
 
 import click
 
-from meta_pomdp_baselines.cli.run_options import keywords
+from meta_pomdp_baselines.cli.run_options import env_kwarg_option
 
 
 @click.command("solve")
 @click.argument("env_id", metavar="ID")
-@click.option(
-    "--env-kwarg",
-    "env_kwargs",
-    multiple=True,
-    metavar="KEY=VALUE",
-    callback=keywords,
-    help="Pass an argument to the environment, as in slip=0.25, map=rooms.txt, belief=belief.csv "
-    "or belief=[0.5,0.3,0.2]. Repeatable.",
-)
+@env_kwarg_option
 @click.option(
     "--plot",
     type=click.Path(dir_okay=False, path_type=Path),

@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
+import torch
 from gymnasium import spaces
 
+import meta_pomdp_gym as mpg
 import meta_pomdp_wrappers as mpw
 from tests.wrappers.toy import Arms, Echo, agrees
 
@@ -84,3 +86,16 @@ def test_noise_gives_a_deterministic_function_a_gaussians_entropy():
     policy = mpw.NoisyPolicy(lambda obs: obs[:2] / 4, 0.05, env.action_space)
     report = mpw.evaluate(Echo, policy, episodes=2000, seed=0)
     assert agrees(report.entropies, np.log(2 * np.pi * np.e * 0.05**2))
+
+
+def test_a_network_is_refused_bare_and_accepted_with_its_gradients_in_a_gaussian():
+    env, network = Echo(), torch.nn.Linear(3, 2)
+    with pytest.raises(TypeError, match="wrap it in GaussianPolicy"):
+        mpw.evaluate(env, network, episodes=1)
+    policy = mpw.GaussianPolicy(lambda obs: (network(torch.tensor(obs)), 0), env.action_space)
+    assert np.isfinite(mpw.evaluate(env, policy, episodes=1).worst_case).all()
+
+
+def test_the_exact_solvers_take_a_tabular_policy():
+    problem = mpg.GoalProblem.bandit([0.5, 0.5])
+    assert mpg.expected_attempts(problem, mpw.TabularPolicy([[[0.5, 0.5]]])) == pytest.approx(2)

@@ -35,6 +35,11 @@ def as_policy(policy: Any, fit_to: Spaces | None = None) -> Policy | MemoryPolic
         return policy.for_spaces(*fit_to) if fit_to else policy
     if isinstance(policy, Policy | MemoryPolicy):
         return policy
+    if hasattr(policy, "state_dict") and callable(policy):
+        raise TypeError(
+            f"policy is a network, {type(policy).__name__}, whose outputs could mean anything: "
+            "wrap it in GaussianPolicy, or in a function from one observation to one action"
+        )
     if callable(policy):
         return FunctionPolicy(policy)
     raise TypeError(

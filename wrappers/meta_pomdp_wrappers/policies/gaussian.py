@@ -57,8 +57,9 @@ class GaussianPolicy(DistributionPolicy):
         require_same_actions(self._actions.space, action_space)
         return self
 
-    def _rows(self, name: str, value: ArrayLike, count: int) -> checks.FloatArray:
-        array = np.asarray(value, dtype=np.float64)
+    def _rows(self, name: str, value: Any, count: int) -> checks.FloatArray:
+        # A torch tensor converts only once it is off the graph and the device.
+        array = np.asarray(value.detach().cpu() if hasattr(value, "detach") else value, np.float64)
         one = self._actions.shape
         if array.shape not in ((count, *one), (1, *one), one, ()):
             raise ValueError(f"fn must return {name} of shape {(count, *one)}, got {array.shape}")

@@ -39,6 +39,10 @@ class TabularPolicy(DistributionPolicy):
         self._actions = DiscreteActions(spaces.Discrete(shape[-1]))
         self._first_observation = 0
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> checks.FloatArray:
+        """Lets the exact solvers take this policy in place of its table."""
+        return np.array(self.probabilities, dtype=dtype, copy=copy)
+
     def distribution(self, observations: Any) -> Categorical:
         rows = np.asarray(observations)
         if rows.ndim != 1 or rows.dtype.kind not in "iu":
