@@ -88,7 +88,10 @@ def _check_settings(settings: dict[str, Any]) -> None:
 
 def _settings(name: str, env: Env, overrides: dict[str, Any]) -> dict[str, Any]:
     settings = defaults.default_settings(_env_id(env))
-    policy_kwargs = deepcopy(settings["policy_kwargs"]) | (overrides.get("policy_kwargs") or {})
+    policy_kwargs = deepcopy(settings["policy_kwargs"])
+    if name == "td3":  # Its twin critics are part of the algorithm.
+        policy_kwargs.pop("n_critics", None)
+    policy_kwargs |= overrides.get("policy_kwargs") or {}
     temperature = _temperature(name, env, settings.pop("ent_coef"), overrides.get("ent_coef"))
     has_dict_observations = isinstance(env.observation_space, gym.spaces.Dict)
     settings["policy"] = "MultiInputPolicy" if has_dict_observations else "MlpPolicy"

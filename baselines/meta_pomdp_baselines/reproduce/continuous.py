@@ -133,8 +133,6 @@ def _job(training: _Training, task: str, seed: int, steps: int) -> Job:
     changes: dict[str, Any] = {}
     if steps <= default_settings(env)["learning_starts"]:  # It would end untrained.
         changes["learning_starts"] = steps * 2 // 3
-    if training.agent == "td3":  # Its twin critics are part of the algorithm.
-        changes["policy_kwargs"] = {"n_critics": 2}
     settings = RunSettings(
         training.agent,
         env,

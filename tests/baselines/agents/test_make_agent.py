@@ -196,3 +196,8 @@ def test_callbacks_and_loggers_see_what_they_see_in_sb3(tmp_path):
         seen.append((callback.n_calls, agent._n_updates, set(callback.locals), set(columns)))
     assert seen[0] == seen[1]
     assert seen[0][:2] == (60, 19)
+
+
+def test_td3_keeps_its_twin_critics_where_a_tasks_default_is_one():
+    critics = [make_agent(name, "MetaPOMDP/PointMassMaxEnt-v0").critic for name in ("sac", "td3")]
+    assert [critic.n_critics for critic in critics] == [1, 2]
