@@ -28,7 +28,6 @@ from meta_pomdp_baselines.runs.record import Record
 from meta_pomdp_baselines.runs.scores import score_run
 
 STEPS = 1_000_000
-EPISODE_STEPS = 1000
 ANT = RunSettings("sac", "Ant-v5", eval_every=STEPS * 10)
 SCORES = ("return", "entropy", "length", "worst_case", "deterministic_return")
 
@@ -76,13 +75,13 @@ def _checkpoints(folder: Path) -> tuple[list[Measurement], int, int, int]:
     loop._rows = [{"step": 0, **score_run(agent, ANT)}]
     (saving,) = median_seconds(checkpoint)
     Record(ANT, learner.hyperparameters(), STEPS, None, []).write(folder / "run.json")
-    # While it waits for the end of an episode, training pauses after every step.
-    share = (saving + EPISODE_STEPS * pause) / CHECKPOINT_SECONDS
+    # A checkpoint also cuts one call of `learn` in two.
+    share = (saving + pause) / CHECKPOINT_SECONDS
     rows = [
         Measurement(f"one checkpoint of Ant, {between:,} new steps", f"{saving * 1e3:.0f} ms"),
         Measurement(
             f"checkpoints' share of a 1M-step Ant run, at {step * 1e3:.1f} ms a step",
-            f"at most {share:.2%}",
+            f"{share:.2%}",
             f"under 2%, {_verdict(share < 0.02)}",
         ),
     ]

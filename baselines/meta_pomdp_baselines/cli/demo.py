@@ -20,6 +20,9 @@ def command(out: Path, steps: int, seed: int) -> None:
     from meta_pomdp_baselines.extras import require
 
     require("baselines")
+    import torch
+
+    torch.set_num_threads(1)  # Networks this small only lose by more.
     out.mkdir(parents=True, exist_ok=True)
     searches = demo.search_bandit(seed)
     click.echo(demo.search_table(searches) + "\n")

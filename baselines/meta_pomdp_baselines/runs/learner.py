@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import logging
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from copy import deepcopy
 from operator import attrgetter
 from typing import Any
@@ -13,6 +13,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 import torch
+from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
 
 from meta_pomdp_baselines.agents import make_agent
@@ -50,6 +51,23 @@ def one_thread() -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
+class _PausedError(Exception):
+    """Leaves `learn` after an update. SB3's own way to stop would drop the last transition."""
+
+
+class _PauseBetweenEpisodes(BaseCallback):
+    def __init__(self, episodes: ReplayableEpisodes) -> None:
+        super().__init__()
+        self._episodes = episodes
+
+    def _on_rollout_start(self) -> None:
+        if self.n_calls and self._episodes.between_episodes:
+            raise _PausedError
+
+    def _on_step(self) -> bool:
+        return True
+
+
 class Learner:
     """Trains in stretches, between which its state can be saved and restored exactly."""
 
@@ -74,10 +92,12 @@ class Learner:
         self.agent.set_logger(Logger(None, []))
         self._reset()
 
-    def learn_until(self, step: int) -> None:
+    def learn_until(self, step: int, or_episode_end: bool = False) -> None:
         """Trains to `step`, or just past it if `train_freq` is more than one step."""
         if (missing := step - self.agent.num_timesteps) > 0:
-            self.agent.learn(missing, reset_num_timesteps=False)
+            callback = _PauseBetweenEpisodes(self.episodes) if or_episode_end else None
+            with suppress(_PausedError):
+                self.agent.learn(missing, callback, reset_num_timesteps=False)
 
     def hyperparameters(self) -> dict[str, Any]:
         """Returns the main settings in force, so that a change of default cannot pass unseen."""

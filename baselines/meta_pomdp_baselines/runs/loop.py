@@ -81,8 +81,9 @@ class Loop:
         waited = time.monotonic() - self._saved_at
         is_due = waited >= CHECKPOINT_SECONDS
         next_row = len(self._rows) * self._learner.settings.eval_every
-        self.step = min(self.step + (1 if is_due else _STRETCH), next_row, self._steps)
-        self._learner.learn_until(self.step)
+        target = min(self.step + _STRETCH, next_row, self._steps)
+        self._learner.learn_until(target, or_episode_end=is_due)
+        self.step = min(target, self._learner.agent.num_timesteps)
         if is_due and (
             self._learner.episodes.between_episodes or waited >= LATEST_CHECKPOINT_SECONDS
         ):

@@ -39,8 +39,8 @@ def act_at(monkeypatch, step, action):
     """Calls `action` once, in the first stretch of training that reaches `step`."""
     learn_until, pending = Learner.learn_until, [action]
 
-    def learn_and_act(self, target):
-        learn_until(self, target)
+    def learn_and_act(self, target, **options):
+        learn_until(self, target, **options)
         if target >= step and pending:
             pending.pop()()
 
@@ -184,6 +184,7 @@ def test_a_full_disk_is_named_with_the_file(tmp_path, monkeypatch):
 def test_an_endless_episode_does_not_hold_back_checkpoints(tmp_path, monkeypatch):
     monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
     monkeypatch.setattr(loop, "LATEST_CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(loop, "_STRETCH", 3)
     settings = tiny(env="Pendulum-v1", eval_episodes=1)
     train_in_child(settings, tmp_path, lambda m: act_at(m, 10, send(signal.SIGKILL)))
     assert train(settings, tmp_path, steps=10).record.starts[-1]["step"] == 9
