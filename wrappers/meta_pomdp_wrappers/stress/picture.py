@@ -34,12 +34,13 @@ def draw(report: StressReport) -> Figure:
             panel(figure.add_subplot(cells[column]))
     names = report.policies
     handles = [Line2D([], [], **_style(report, name)) for name in names]
+    columns = 5 if max(map(len, names)) <= 18 else 3
     legend = figure.legend(
-        handles, ["name"] * len(names), loc="outside lower center", ncols=5, frameon=False
+        handles, ["name"] * len(names), loc="outside lower center", ncols=columns, frameon=False
     )
     # Set afterwards, since a legend drops a label that starts with an underscore.
     for text, name in zip(legend.get_texts(), names, strict=True):
-        text.set_text(textwrap.fill(name, 28))
+        text.set_text(textwrap.fill(name, 36))
     remarks = f"Bars are {CONFIDENCE:.0%} intervals. A hollow marker is a bound, or is censored."
     if report.left_out:
         remarks += f" Left out: {'; '.join(report.left_out)}."
