@@ -42,6 +42,7 @@ nav:
       - speed.md
   - Reference:
       - commands.md
+      - limits.md
       - meta_pomdp_gym: api/gym.md
       - meta_pomdp_wrappers: api/wrappers.md
       - meta_pomdp_baselines: api/baselines.md

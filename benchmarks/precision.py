@@ -4,7 +4,6 @@ It takes about 30 minutes of one core. Start it once for each free core: the pro
 the runs, and any run that is already in the CSV file is skipped.
 """
 
-import csv
 import itertools
 import tempfile
 from collections import defaultdict
@@ -20,6 +19,7 @@ from stable_baselines3.common.monitor import Monitor
 
 from meta_pomdp_baselines import make_agent
 from meta_pomdp_baselines.agents.fast.products import HAS_BFLOAT16
+from meta_pomdp_baselines.csv_files import read_rows, write_rows
 from meta_pomdp_baselines.tasks import make_task
 
 RESULTS = Path(__file__).parent.parent / "baselines" / "results" / "precision.csv"
@@ -86,20 +86,18 @@ def _train(run: Run) -> list[tuple[int, float]]:
 def _read(path: Path) -> Curves:
     curves = defaultdict(list)
     if path.exists():
-        for row in csv.DictReader(path.read_text().splitlines()):
-            run = Run(row["agent"], int(row["seed"]), row["env"], row["precision"])
-            curves[run].append((int(row["step"]), float(row["return"])))
+        for row in read_rows(path, {"seed": int, "step": int, "return": float}):
+            curves[Run(*(row[name] for name in Run._fields))].append((row["step"], row["return"]))
     return dict(curves)
 
 
 def _write(path: Path, curves: Curves) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_suffix(".part")
-    with draft.open("w", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow([*Run._fields, "step", "return"])
-        writer.writerows((*run, *point) for run in sorted(curves) for point in curves[run])
-    draft.replace(path)
+    rows = [
+        {**run._asdict(), "step": step, "return": total}
+        for run in sorted(curves)
+        for step, total in curves[run]
+    ]
+    write_rows(path, rows)
 
 
 def _summary(curves: Curves) -> str:

@@ -3,6 +3,8 @@
 import gymnasium as gym
 from gymnasium.envs.registration import parse_env_id
 
+from meta_pomdp_wrappers.checks import instance
+
 NAMESPACE = "MetaPOMDP"
 TABULAR = ("Bandit", "TwoStep", "GridWorld", "FourRooms", "Tabular")
 CONTINUOUS = ("ContinuousBandit", "PointMass", "Reacher")
@@ -19,7 +21,7 @@ def meta_pomdp_id(env_id: str) -> str | None:
         'MetaPOMDP/PointMass-v0'
     """
     try:
-        namespace, name, version = parse_env_id(env_id.rpartition(":")[2])
+        namespace, name, version = parse_env_id(instance("env_id", env_id, str).rpartition(":")[2])
     except gym.error.Error:
         return None
     name = name.removesuffix("MaxEnt")

@@ -10,15 +10,18 @@ from stable_baselines3.common.callbacks import BaseCallback
 import meta_pomdp_gym  # noqa: F401  (registers the MetaPOMDP ids)
 from meta_pomdp_baselines.scoring import regret_scores, return_scores
 from meta_pomdp_wrappers import checks
-from meta_pomdp_wrappers.evaluation.episodes import EnvSource
+from meta_pomdp_wrappers.evaluation.rollouts import MAX_EPISODES
+from meta_pomdp_wrappers.making import EnvSource, check_source, make_copy
 
 
 class _ScoreCallback(BaseCallback):
     def __init__(self, env: EnvSource, every: int, episodes: int, seed: int) -> None:
         super().__init__()
-        self._env = env
+        self._env = check_source(env)
+        if isinstance(env, str):  # A wrong id should not wait for the first score.
+            make_copy(env).close()
         self._every = checks.integer("every", every)
-        self._episodes = checks.integer("episodes", episodes)
+        self._episodes = checks.integer("episodes", episodes, maximum=MAX_EPISODES)
         self._seed = checks.integer("seed", seed, minimum=0)
         self.history: list[dict[str, float]] = []
 
@@ -79,7 +82,7 @@ class WorstCaseCallback(_ScoreCallback):
         seed: int = 0,
     ) -> None:
         super().__init__(env, every, episodes, seed)
-        self._temperature = checks.number("temperature", temperature, minimum=0)
+        self._temperature = checks.non_negative("temperature", temperature)
 
     def _scores(self) -> dict[str, float]:
         return return_scores(

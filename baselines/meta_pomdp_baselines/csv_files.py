@@ -6,12 +6,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from meta_pomdp_baselines.atomic import replacing
+from meta_pomdp_wrappers.atomic import replacing
+from meta_pomdp_wrappers.limits import MIB
+from meta_pomdp_wrappers.text_files import read_text
 
 Row = dict[str, Any]
 
-MAX_BYTES = 256 << 20
-_EXAMPLES = {float: "a number like 1234.5 or -inf", int: "a whole number"}
+MAX_BYTES = 256 * MIB
+_EXAMPLES = {float: "a number like 1234.5 or -inf, with a decimal point", int: "a whole number"}
 
 
 def write_rows(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
@@ -25,29 +27,36 @@ def write_rows(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
         file.write(text.getvalue().encode())
 
 
-def read_rows(path: Path, columns: Mapping[str, type], others: type = str) -> list[Row]:
-    """Returns the rows of a file that must have `columns`, each of which is a str, int or float."""
-    if path.stat().st_size > MAX_BYTES:
-        raise ValueError(f"{path} is larger than the limit of {MAX_BYTES >> 20} MiB")
+def read_rows(
+    path: Path, columns: Mapping[str, type], optional: Mapping[str, type] | None = None
+) -> list[Row]:
+    """Returns the rows of a file that must have `columns`, and may have `optional` ones.
+
+    Both map a name to `str`, `int` or `float`. Any other column is text.
+    """
+    text = read_text(path, MAX_BYTES)
+    # Spreadsheets in much of the world write semicolons, and no column's name holds a separator.
+    delimiter = max(",;\t", key=text.lstrip("\n").partition("\n")[0].count)
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            reader = csv.reader(file)
-            lines = [(reader.line_num, cells) for cells in reader if "".join(cells).strip()]
-    except (UnicodeDecodeError, csv.Error) as error:
-        raise ValueError(f"{path} is not a CSV file in UTF-8: {error}") from None
+        lines = [(reader.line_num, cells) for cells in reader if "".join(cells).strip()]
+    except csv.Error as error:
+        raise ValueError(f"{path} is not a CSV file: {error}") from None
     if len(lines) < 2:
         raise ValueError(f"{path} must hold a header and at least one row")
     # A spreadsheet may end every line with a separator.
     while not any(cells[-1].strip() for _, cells in lines):
         lines = [(line, cells[:-1]) for line, cells in lines]
     header = lines[0][1]
-    types = {name: columns.get(name, others) for name in (cell.strip().lower() for cell in header)}
+    known = {**(optional or {}), **columns}
+    names = (cell.strip().lower().replace(" ", "_") for cell in header)
+    types = {name: known.get(name, str) for name in names}
     if len(types) < len(header):
         raise ValueError(f"{path} must have distinct column names, got {','.join(header)!r}")
     if missing := [name for name in columns if name not in types]:
         raise ValueError(
             f"{path} lacks the column {', '.join(map(repr, missing))}: its first line must name "
-            f"the columns, separated by commas, but is {','.join(header)!r}"
+            f"the columns, but is {delimiter.join(header)!r}"
         )
     return [_row(f"{path}, line {line}", types, cells) for line, cells in lines[1:]]
 

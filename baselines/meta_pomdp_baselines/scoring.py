@@ -8,7 +8,7 @@ from typing import Any
 
 from meta_pomdp_baselines.random_state import get_random_state, set_random_state
 from meta_pomdp_wrappers import evaluate, evaluate_regret
-from meta_pomdp_wrappers.evaluation.episodes import EnvSource
+from meta_pomdp_wrappers.making import EnvSource
 
 
 def return_scores(

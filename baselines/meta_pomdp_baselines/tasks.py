@@ -8,8 +8,7 @@ from typing import Any
 import gymnasium as gym
 
 import meta_pomdp_gym  # noqa: F401  (registers the MetaPOMDP ids)
-from meta_pomdp_wrappers.evaluation.episodes import EnvSource
-from meta_pomdp_wrappers.making import make_env
+from meta_pomdp_wrappers.making import EnvSource, make_env
 
 # What a `MaxEnt` task takes beyond the arguments of its meta-POMDP.
 _TRAINING_TASK_ONLY = ("penalty", "reward")

@@ -8,15 +8,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import gymnasium as gym
 from tqdm import tqdm
 
 from meta_pomdp_baselines.models import load_policy
 from meta_pomdp_baselines.runs import RunFolder
 from meta_pomdp_baselines.runs.settings import default_temperature
+from meta_pomdp_baselines.solving.optimum import certified_optimum
 from meta_pomdp_baselines.tasks import make_task, meta_pomdp_kwargs, task_source
 from meta_pomdp_gym import meta_pomdp_id
-from meta_pomdp_wrappers import Estimate, Kind, SB3Policy, checks, evaluate, evaluate_regret
+from meta_pomdp_wrappers import SB3Policy, checks, evaluate, evaluate_regret
 from meta_pomdp_wrappers.evaluation.report import Report
 from meta_pomdp_wrappers.stress import StressReport, count_stress_episodes, stress_test
 
@@ -63,7 +63,7 @@ class Trial:
             fallback = default_temperature(env, kwargs, {})
             temperature = _agreed("--temperature", [s.temperature for s in own], fallback)
         make_task(env, **kwargs).close()  # A regret report would not meet every argument.
-        return cls(policies, env, kwargs, checks.number("temperature", temperature, minimum=0))
+        return cls(policies, env, kwargs, checks.non_negative("temperature", temperature))
 
     def score(self, episodes: int | None, seed: int) -> Report:
         """Returns the first policy's regret on a meta-POMDP, and its return on any other task."""
@@ -103,17 +103,8 @@ class Trial:
                 task_source(env, kwargs), policy, episodes=episodes, seed=seed, progress=bar.update
             )
         with make_task(env, **kwargs) as task:
-            optimum = _optimum(task)
+            optimum = certified_optimum(task)
         return replace(report, optimum=optimum)
-
-
-def _optimum(task: gym.Env[Any, Any]) -> Estimate:
-    """Returns the task's optimum, which a search pins down only to within its certified gap."""
-    value = task.get_wrapper_attr("optimum")
-    gap = task.get_wrapper_attr("solution").gap if task.has_wrapper_attr("solution") else 0
-    if gap > 1e-12:
-        return Estimate(value, Kind.UPPER_BOUND, value * (1 - gap), value)
-    return Estimate(value, Kind.EXACT)
 
 
 def _agreed(flag: str, values: list[Any], fallback: Any) -> Any:

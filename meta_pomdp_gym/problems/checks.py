@@ -5,20 +5,16 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
-from meta_pomdp_gym.problems.limits import check_entries
-from meta_pomdp_wrappers.checks import BoolArray, FloatArray, IntArray, probabilities
+from meta_pomdp_wrappers.checks import (
+    BoolArray,
+    FloatArray,
+    IntArray,
+    float_array,
+    probabilities,
+    sized_array,
+)
 
 _TARGETS_NAMED = 5
-
-
-def sized_array(name: str, value: ArrayLike) -> np.ndarray:
-    """Returns `value` as an array within the size limit, without copying one that already is."""
-    try:
-        array = np.asarray(value)
-    except ValueError as error:
-        raise ValueError(f"{name} must be a rectangular array: {error}") from None
-    check_entries(name, array.size)
-    return array
 
 
 def index_array(name: str, value: ArrayLike, count: int, *, lowest: int = 0) -> IntArray:
@@ -42,6 +38,17 @@ def distribution(name: str, value: ArrayLike) -> FloatArray:
     if array.ndim > 1:
         raise ValueError(f"{name} must be one-dimensional, got shape {array.shape}")
     return probabilities(name, value)
+
+
+def reward_array(name: str, value: ArrayLike) -> FloatArray:
+    """Returns a copy of `value`, whose last axis holds each action's reward, finite or `-inf`."""
+    array = float_array(name, value)
+    if array.ndim == 0 or array.size == 0:
+        raise ValueError(f"{name} must have an entry for each action, got shape {array.shape}")
+    if not array.max() < np.inf:
+        at = np.argwhere(~(array < np.inf))[0]
+        raise ValueError(f"{name} must be finite or -inf, but {name}{at.tolist()} is {array[*at]}")
+    return array
 
 
 def check_reachable(kind: str, belief: FloatArray, reachable: BoolArray, horizon: int) -> None:

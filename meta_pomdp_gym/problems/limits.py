@@ -3,18 +3,11 @@
 import numpy as np
 
 from meta_pomdp_wrappers.checks import FloatArray, IntArray
+from meta_pomdp_wrappers.limits import check_entries
 
 MAX_HORIZON = 100_000
-# The entries of one array: a policy, the transitions or the target trajectories. 800 MB of float64.
-MAX_ENTRIES = 100_000_000
 # Below this, a solver's probabilities and their reciprocals leave the range of a float.
 MIN_HIT_PROBABILITY = 1e-290
-
-
-def check_entries(name: str, entries: int) -> None:
-    """Refuses an array of more than `MAX_ENTRIES` entries."""
-    if entries > MAX_ENTRIES:
-        raise ValueError(f"{name} is too large: {entries:,} entries, the limit is {MAX_ENTRIES:,}")
 
 
 def check_size(n_states: int, n_actions: int, horizon: int) -> None:

@@ -9,18 +9,21 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
-from meta_pomdp_gym.problems.checks import distribution, index_array, sized_array
+from meta_pomdp_gym.problems.checks import distribution, index_array, reward_array
 from meta_pomdp_gym.problems.immutable import Immutable
-from meta_pomdp_gym.problems.limits import check_entries, check_size
+from meta_pomdp_gym.problems.limits import check_size
 from meta_pomdp_gym.problems.toy_text import read_toy_text
 from meta_pomdp_wrappers.checks import (
     SUM_TOLERANCE,
     BoolArray,
     FloatArray,
     float_array,
+    instance,
     integer,
     probabilities,
+    sized_array,
 )
+from meta_pomdp_wrappers.limits import check_entries
 
 
 class TabularMDP(Immutable):
@@ -79,7 +82,7 @@ class TabularMDP(Immutable):
             n_actions=n_actions,
         )
         if reward is not None:
-            reward = float_array("reward", sized_array("reward", reward))
+            reward = float_array("reward", reward)
             self.check_reward(reward)
         self._freeze(reward=reward)
 
@@ -117,6 +120,11 @@ class TabularMDP(Immutable):
             reached[step + 1] = arrivals @ np.repeat(reached[step], self.n_actions) > 0
         return reached
 
+    def start_value(self, values: FloatArray) -> float:
+        """Returns the mean of `values` `(S,)`, which may hold `-inf`, over the first state."""
+        starts = self.initial > 0
+        return float(self.initial[starts] @ values[starts])
+
     def check_policy(self, policy: ArrayLike, name: str = "policy") -> FloatArray:
         """Returns `policy` as read-only `(horizon, S, A)`. One of `(S, A)` serves every step."""
         return np.broadcast_to(
@@ -125,13 +133,7 @@ class TabularMDP(Immutable):
 
     def check_reward(self, reward: ArrayLike, name: str = "reward") -> FloatArray:
         """Returns `reward` as read-only `(horizon, S, A)`, with 0 in terminal states."""
-        array = float_array(name, self._check_shape(name, reward))
-        invalid = ~(array < np.inf)
-        if invalid.any():
-            at = np.argwhere(invalid)[0]
-            raise ValueError(
-                f"{name} must be finite or -inf, but {name}{at.tolist()} is {array[*at]}"
-            )
+        array = reward_array(name, self._check_shape(name, reward))
         return np.broadcast_to(np.where(self.terminal[:, None], 0.0, array), self.policy_shape)
 
     def _check_shape(self, name: str, value: ArrayLike) -> np.ndarray:
@@ -151,9 +153,7 @@ class TabularMDP(Immutable):
 
 def check_mdp(mdp: Any) -> TabularMDP:
     """Returns `mdp`, which must be a `TabularMDP`."""
-    if not isinstance(mdp, TabularMDP):
-        raise TypeError(f"mdp must be a TabularMDP, got {type(mdp).__name__}")
-    return mdp
+    return instance("mdp", mdp, TabularMDP)
 
 
 def _count_states_and_actions(transitions: Any) -> tuple[int, int]:

@@ -7,9 +7,9 @@ from numpy.typing import ArrayLike
 
 from meta_pomdp_gym.problems.checks import check_reachable, distribution, index_array
 from meta_pomdp_gym.problems.immutable import Immutable
-from meta_pomdp_gym.problems.limits import check_entries
 from meta_pomdp_gym.problems.mdp import TabularMDP, check_mdp
 from meta_pomdp_wrappers.checks import FloatArray, IntArray
+from meta_pomdp_wrappers.limits import check_entries
 
 
 class TrajectoryProblem(Immutable):

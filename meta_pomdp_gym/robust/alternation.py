@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from meta_pomdp_gym.problems.limits import check_entries
 from meta_pomdp_gym.problems.mdp import TabularMDP
 from meta_pomdp_gym.robust.lower_bound import solve_lower_bound
 from meta_pomdp_gym.robust.results import AlternationSolution, relative_gap
 from meta_pomdp_gym.robust.reward_set import Rewards, RewardSet
 from meta_pomdp_gym.solvers.soft_values import soft_value_iteration
-from meta_pomdp_wrappers.checks import FloatArray, integer, number, positive
+from meta_pomdp_wrappers.checks import FloatArray, integer, non_negative, positive
+from meta_pomdp_wrappers.limits import check_entries
 
 _NEWTON_STEPS = 50
 _RESIDUAL = 1e-11
@@ -42,7 +42,7 @@ def alternate_lower_bound(
         array([0.4544])
     """
     options, temperature = RewardSet(mdp, rewards), positive("temperature", temperature)
-    rounds, tolerance = integer("rounds", rounds), number("tolerance", tolerance, minimum=0)
+    rounds, tolerance = integer("rounds", rounds), non_negative("tolerance", tolerance)
     check_entries("rewards x horizon", len(options) * int(np.prod(mdp.policy_shape)))
     optimum = solve_lower_bound(options, temperature).value
     with np.errstate(over="ignore"):

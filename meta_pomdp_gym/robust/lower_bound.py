@@ -11,10 +11,10 @@ import numpy as np
 
 from meta_pomdp_gym.problems.mdp import TabularMDP
 from meta_pomdp_gym.robust.results import LowerBoundSolution
-from meta_pomdp_gym.robust.reward_set import Rewards, RewardSet, one_hot, start_value
+from meta_pomdp_gym.robust.reward_set import Rewards, RewardSet, one_hot
 from meta_pomdp_gym.robust.simplex import solve_packing
 from meta_pomdp_gym.solvers.soft_values import soft_value_iteration
-from meta_pomdp_wrappers.checks import FloatArray, number
+from meta_pomdp_wrappers.checks import FloatArray, non_negative
 
 
 def lower_bound_maxent(
@@ -39,7 +39,7 @@ def lower_bound_maxent(
         (0.454389, 0.577681)
     """
     options = RewardSet(mdp, rewards)
-    return solve_lower_bound(options, number("temperature", temperature, minimum=0))
+    return solve_lower_bound(options, non_negative("temperature", temperature))
 
 
 def solve_lower_bound(options: RewardSet, temperature: float) -> LowerBoundSolution:
@@ -83,7 +83,7 @@ def _backward_pass(
             policy[step, live] = choices.T
             reward[step, live] += temperature * log_ratios.T
             values[live] += temperature * gains
-    return policy, start_value(mdp, values)
+    return policy, mdp.start_value(values)
 
 
 def _solve_states(

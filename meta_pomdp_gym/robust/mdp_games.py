@@ -6,14 +6,21 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from meta_pomdp_gym.problems.limits import check_entries
 from meta_pomdp_gym.problems.mdp import TabularMDP
 from meta_pomdp_gym.robust.hidden_mdp import HiddenMDP, mean_return
 from meta_pomdp_gym.robust.restricted_game import RestrictedGame
 from meta_pomdp_gym.robust.results import MixtureSolution
 from meta_pomdp_gym.robust.reward_games import solve_reward_game
 from meta_pomdp_gym.robust.reward_set import RewardSet, one_hot
-from meta_pomdp_wrappers.checks import FloatArray, IntArray, integer, number
+from meta_pomdp_wrappers.checks import (
+    FloatArray,
+    IntArray,
+    instance,
+    integer,
+    listed,
+    non_negative,
+)
+from meta_pomdp_wrappers.limits import check_entries
 
 # Local search gives way to branch and bound once it gains less than this share of the open gap.
 _WORTHWHILE = 0.01
@@ -46,7 +53,7 @@ def minimax_over_mdps(
         (0.5, 0.5, array([0.5, 0.5]))
     """
     options = _check_mdps(mdps)
-    tolerance = number("tolerance", tolerance, minimum=0)
+    tolerance = non_negative("tolerance", tolerance)
     if max_nodes is not None:
         max_nodes = integer("max_nodes", max_nodes, minimum=0)
     first = options[0]
@@ -107,15 +114,11 @@ def _double_oracle(hidden: HiddenMDP, tolerance: float) -> RestrictedGame:
 
 
 def _check_mdps(mdps: Iterable[TabularMDP]) -> list[TabularMDP]:
-    if not np.iterable(mdps):
-        raise TypeError(f"mdps must be a sequence of TabularMDP, got {type(mdps).__name__}")
-    options = list(mdps)
+    options = listed("mdps", mdps)
     if not options:
         raise ValueError("mdps is empty: the adversary needs at least one MDP to choose from")
     for index, mdp in enumerate(options):
-        if not isinstance(mdp, TabularMDP):
-            raise TypeError(f"mdps[{index}] must be a TabularMDP, got {type(mdp).__name__}")
-        if mdp.reward is None:
+        if instance(f"mdps[{index}]", mdp, TabularMDP).reward is None:
             raise ValueError(f"mdps[{index}] has no reward: build it with TabularMDP(reward=...)")
         if mdp.policy_shape != options[0].policy_shape:
             raise ValueError(

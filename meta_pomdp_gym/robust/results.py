@@ -8,6 +8,14 @@ from dataclasses import dataclass, field
 from meta_pomdp_gym.solvers.solution import Solution
 from meta_pomdp_wrappers.checks import FloatArray
 
+__all__ = [
+    "AlternationSolution",
+    "LowerBoundSolution",
+    "MinimaxSolution",
+    "MixtureSolution",
+    "RobustSolution",
+]
+
 _ROUNDING = 1e-14
 
 

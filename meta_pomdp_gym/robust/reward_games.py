@@ -9,7 +9,7 @@ from meta_pomdp_gym.robust.restricted_game import RestrictedGame
 from meta_pomdp_gym.robust.results import MinimaxSolution, relative_gap
 from meta_pomdp_gym.robust.reward_set import Rewards, RewardSet, one_hot
 from meta_pomdp_gym.solvers.occupancies import policy_from_occupancy
-from meta_pomdp_wrappers.checks import FloatArray, IntArray, integer, number
+from meta_pomdp_wrappers.checks import FloatArray, IntArray, integer, non_negative
 
 # How far each query stays towards the best weights so far. The restricted game's own weights swing
 # from corner to corner, and need several times the passes.
@@ -39,7 +39,7 @@ def minimax(mdp: TabularMDP, rewards: Rewards, *, tolerance: float = 1e-9) -> Mi
         (array([[[0.3333, 0.6667]]]), 0.6667, array([0.3333, 0.6667]))
     """
     options = RewardSet(mdp, rewards)
-    game = solve_reward_game(options, number("tolerance", tolerance, minimum=0))
+    game = solve_reward_game(options, non_negative("tolerance", tolerance))
     if not game.policies:
         return _doomed(options)
     mixture = [(share, game.policies[k]) for k, share in enumerate(game.shares) if share > 0]

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from meta_pomdp_gym.problems.limits import check_entries
 from meta_pomdp_gym.problems.mdp import TabularMDP, check_mdp
 from meta_pomdp_gym.solvers.occupancies import occupancy, policy_value
 from meta_pomdp_wrappers.checks import FloatArray, IntArray
+from meta_pomdp_wrappers.limits import check_entries
 
 Rewards = Iterable[ArrayLike]
 
@@ -88,7 +88,7 @@ class RewardSet:
             action_values += mixed[step % len(mixed)].ravel()
             actions[step] = best = action_values.reshape(mdp.n_states, -1).argmax(axis=1)
             values = action_values[self._first_rows + best]
-        return actions, start_value(mdp, values)
+        return actions, mdp.start_value(values)
 
     def visits(self, actions: IntArray) -> FloatArray:
         """Returns the occupancy `(horizon, S, A)` of a deterministic policy."""
@@ -100,12 +100,6 @@ class RewardSet:
         return visits.reshape(self.mdp.policy_shape)
 
 
-def start_value(mdp: TabularMDP, values: FloatArray) -> float:
-    """Returns the mean of `values`, which may hold `-inf`, over the start distribution."""
-    starts = mdp.initial > 0
-    return float(mdp.initial[starts] @ values[starts])
-
-
 def one_hot(actions: IntArray, n_actions: int) -> FloatArray:
     """Returns the probabilities of the policy that takes `actions`."""
     return (actions[..., None] == np.arange(n_actions)).astype(np.float64)
@@ -114,6 +108,8 @@ def one_hot(actions: IntArray, n_actions: int) -> FloatArray:
 def _stack(mdp: TabularMDP, rewards: Rewards) -> FloatArray:
     if isinstance(rewards, str | Mapping) or not np.iterable(rewards):
         raise TypeError(f"rewards must be a sequence of rewards, got {type(rewards).__name__}")
+    if isinstance(rewards, np.ndarray):
+        check_entries("rewards", rewards.size)
     checked, steps = [], 1
     for index, reward in enumerate(rewards):
         table = mdp.check_reward(reward, f"rewards[{index}]")

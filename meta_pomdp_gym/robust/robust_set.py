@@ -6,18 +6,18 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
-from meta_pomdp_gym.problems.checks import sized_array
+from meta_pomdp_gym.problems.checks import reward_array
 from meta_pomdp_gym.problems.immutable import Immutable
-from meta_pomdp_gym.problems.limits import check_entries
 from meta_pomdp_wrappers.checks import (
     BoolArray,
     FloatArray,
-    float_array,
     integer,
-    number,
+    non_negative,
     positive,
     probabilities,
+    sized_array,
 )
+from meta_pomdp_wrappers.limits import check_entries
 
 # What rounding can move a member by, relative to the rewards and to the temperature.
 _REWARD_ROUNDING = 1e-15
@@ -50,8 +50,8 @@ class RobustSet(Immutable):
     def __init__(
         self, reward: ArrayLike, temperature: float = 1.0, *, terminal: ArrayLike | None = None
     ) -> None:
-        reward = _reward_array("reward", reward)
-        mask = np.array(False if terminal is None else terminal)
+        reward = reward_array("reward", reward)
+        mask = sized_array("terminal", False if terminal is None else terminal).copy()
         if terminal is not None and (mask.dtype != bool or mask.shape != reward.shape[-2:-1]):
             raise ValueError(
                 f"terminal must be a boolean mask of shape {reward.shape[-2:-1]}, one entry a "
@@ -59,13 +59,13 @@ class RobustSet(Immutable):
             )
         self._freeze(
             reward=np.where(mask[..., None], 0.0, reward),
-            temperature=number("temperature", temperature, minimum=0),
+            temperature=non_negative("temperature", temperature),
             terminal=mask,
         )
 
     def __contains__(self, other: ArrayLike) -> bool:
         """Whether `other` is a member. The boundary belongs to the set, up to rounding."""
-        other = self._matching("other", _reward_array("other", other))
+        other = self._matching("other", reward_array("other", other))
         sizes = np.nan_to_num(np.abs(other), posinf=0)
         allowance = _REWARD_ROUNDING * sizes + _TEMPERATURE_ROUNDING * self.temperature
         return bool((self.margin(other + allowance) >= 0).all())
@@ -75,7 +75,7 @@ class RobustSet(Immutable):
 
         It is 0 on the boundary and negative outside.
         """
-        other = self._matching("other", _reward_array("other", other))
+        other = self._matching("other", reward_array("other", other))
         with np.errstate(invalid="ignore", over="ignore"):
             bonus = np.where(self.reward == -np.inf, np.inf, other - self.reward)
             margin = bonus.min(axis=-1)
@@ -149,12 +149,3 @@ def reward_for_policy(policy: ArrayLike, temperature: float = 1.0) -> FloatArray
     """
     with np.errstate(divide="ignore"):
         return positive("temperature", temperature) * np.log(probabilities("policy", policy))
-
-
-def _reward_array(name: str, value: ArrayLike) -> FloatArray:
-    array = float_array(name, sized_array(name, value))
-    if array.ndim == 0 or array.size == 0:
-        raise ValueError(f"{name} must have an entry for each action, got shape {array.shape}")
-    for at in np.argwhere(~(array < np.inf))[:1]:
-        raise ValueError(f"{name} must be finite or -inf, but {name}{at.tolist()} is {array[*at]}")
-    return array

@@ -2,23 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from meta_pomdp_gym.problems import GoalProblem, Problem
+from meta_pomdp_gym.problems.kinds import check_problem
 from meta_pomdp_gym.solvers.occupancies import occupancy
 from meta_pomdp_wrappers.checks import FloatArray, integer
-
-
-def check_problem(problem: Any) -> Problem:
-    """Returns `problem`, which must be a goal or trajectory problem."""
-    if not isinstance(problem, Problem):
-        raise TypeError(
-            f"problem must be a GoalProblem or a TrajectoryProblem, got {type(problem).__name__}"
-        )
-    return problem
 
 
 def hit_probabilities(problem: Problem, policy: ArrayLike) -> FloatArray:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from meta_pomdp_gym.problems.checks import distribution
 from meta_pomdp_gym.problems.mdp import TabularMDP, check_mdp
-from meta_pomdp_wrappers.checks import FloatArray, number
+from meta_pomdp_wrappers.checks import FloatArray, listed, non_negative
 
 
 def occupancy(mdp: TabularMDP, policy: ArrayLike) -> FloatArray:
@@ -42,7 +42,7 @@ def mix_policies(mdp: TabularMDP, policies: Sequence[ArrayLike], weights: ArrayL
     has its occupancy, and so its returns and goal probabilities, but not its distribution over
     whole trajectories.
     """
-    shares = distribution("weights", weights)
+    shares, policies = distribution("weights", weights), listed("policies", policies)
     if len(shares) != len(policies):
         raise ValueError(f"weights has {len(shares)} entries for {len(policies)} policies")
     visits = np.zeros(check_mdp(mdp).policy_shape)
@@ -56,7 +56,7 @@ def policy_value(
 ) -> float:
     """Returns the expected sum of rewards plus `temperature` times the sum of entropies."""
     choices, rewards = check_mdp(mdp).check_policy(policy), mdp.check_reward(reward)
-    temperature = number("temperature", temperature, minimum=0)
+    temperature = non_negative("temperature", temperature)
     # A backward pass, since an occupancy can underflow on its way to a reward of -inf.
     values = np.zeros(mdp.n_states)
     for step in reversed(range(mdp.horizon)):
@@ -66,5 +66,4 @@ def policy_value(
         if temperature:
             earned += temperature * scipy.special.entr(choices[step])
         values = np.where(mdp.terminal, 0.0, earned.sum(axis=1))
-    starts = mdp.initial > 0
-    return float(mdp.initial[starts] @ values[starts])
+    return mdp.start_value(values)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from meta_pomdp_gym.problems import GoalProblem, Problem, TrajectoryProblem
-from meta_pomdp_gym.solvers.attempts import check_problem
+from meta_pomdp_gym.problems.kinds import check_problem
 from meta_pomdp_gym.solvers.path_counts import final_reward
 from meta_pomdp_wrappers.checks import FloatArray, IntArray, number
 

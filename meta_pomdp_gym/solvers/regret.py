@@ -8,8 +8,9 @@ from typing import TypeGuard
 import numpy as np
 
 from meta_pomdp_gym.problems import GoalProblem, Problem
+from meta_pomdp_gym.problems.kinds import check_problem
 from meta_pomdp_gym.problems.limits import check_hits_in_range
-from meta_pomdp_gym.solvers.attempts import check_problem, hit_probabilities
+from meta_pomdp_gym.solvers.attempts import hit_probabilities
 from meta_pomdp_gym.solvers.goal_search import search_goals
 from meta_pomdp_gym.solvers.path_counts import counted_reward
 from meta_pomdp_gym.solvers.soft_values import soft_value_iteration

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from meta_pomdp_gym.problems.mdp import TabularMDP, check_mdp
 from meta_pomdp_gym.solvers.solution import Solution
-from meta_pomdp_wrappers.checks import FloatArray, number
+from meta_pomdp_wrappers.checks import FloatArray, non_negative
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -46,7 +46,7 @@ def soft_value_iteration(
         (array([[[0.7311, 0.2689]]]), 2.3133)
     """
     rewards = check_mdp(mdp).check_reward(reward)
-    temperature = number("temperature", temperature, minimum=0)
+    temperature = non_negative("temperature", temperature)
     log_policy = np.empty(mdp.policy_shape)
     values = np.zeros((mdp.horizon + 1, mdp.n_states))
     for step in reversed(range(mdp.horizon)):
@@ -57,10 +57,9 @@ def soft_value_iteration(
         values[step], log_policy[step].T[...] = _soft_maximum(action_values, temperature)
         values[step, mdp.terminal] = 0
     log_policy[:, mdp.terminal] = -np.log(mdp.n_actions)
-    starts = mdp.initial > 0
     return SoftSolution(
         policy=np.exp(log_policy),
-        value=float(mdp.initial[starts] @ values[0, starts]),
+        value=mdp.start_value(values[0]),
         log_policy=log_policy,
         state_values=values,
     )

@@ -23,6 +23,7 @@ from meta_pomdp_wrappers.evaluation import (
 from meta_pomdp_wrappers.meta_pomdp import Attempt, MetaPOMDP
 from meta_pomdp_wrappers.observe_step import ObserveStep
 from meta_pomdp_wrappers.policies import (
+    CategoricalPolicy,
     FunctionPolicy,
     GaussianPolicy,
     MemoryPolicy,
@@ -38,12 +39,13 @@ from meta_pomdp_wrappers.reward_sets import (
     Transition,
     evaluate_rewards,
 )
-from meta_pomdp_wrappers.stress import StressReport, stress_test
+from meta_pomdp_wrappers.stress import StressReport, count_stress_episodes, stress_test
 from meta_pomdp_wrappers.targets import Targets, WithinRadius, final_state, whole_trajectory
 
 __all__ = [
     "AdversarialReward",
     "Attempt",
+    "CategoricalPolicy",
     "CountAdversary",
     "Estimate",
     "FunctionPolicy",
@@ -73,6 +75,7 @@ __all__ = [
     "TermWeights",
     "Transition",
     "WithinRadius",
+    "count_stress_episodes",
     "evaluate",
     "evaluate_regret",
     "evaluate_rewards",

@@ -107,6 +107,8 @@ class _ArrayActions(Actions):
                 f"an action of shape {array.shape[1:]} is outside the action space {self.space}, "
                 f"whose actions have shape {self.shape}"
             )
+        if not len(array):
+            raise ValueError("a batch of actions must not be empty")
         rows = array.reshape(len(array), -1)
         if rows.dtype.kind not in self._kinds:
             raise self._outside(array[0].tolist() if array.dtype != object else array[0])

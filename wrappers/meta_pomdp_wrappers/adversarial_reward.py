@@ -12,11 +12,9 @@ from meta_pomdp_wrappers.actions import actions_of
 from meta_pomdp_wrappers.adversaries.opponent import (
     Opponent,
     OpposedWrapper,
-    require_env,
-    reset_needed,
     unpayable,
 )
-from meta_pomdp_wrappers.base import Step
+from meta_pomdp_wrappers.base import Step, require_env, reset_needed
 from meta_pomdp_wrappers.batches import snapshot
 from meta_pomdp_wrappers.policies import DistributionPolicy
 
@@ -47,7 +45,7 @@ class AdversarialReward(OpposedWrapper):
 
     def __init__(self, env: gym.Env[Any, Any], adversary: Any, temperature: float = 1.0) -> None:
         require_env(env)
-        self.temperature = checks.number("temperature", temperature, minimum=0)
+        self.temperature = checks.non_negative("temperature", temperature)
         opponent = Opponent(adversary, env.observation_space, env.action_space)
         super().__init__(env, opponent, temperature=self.temperature)
         self._actions = actions_of(env.action_space)

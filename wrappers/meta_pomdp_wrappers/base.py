@@ -15,6 +15,7 @@ class TaskWrapper(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorAr
     """A wrapper that makes a new task, which `gym.make` and `gym.make_vec` rebuild from `spec`."""
 
     def __init__(self, env: gym.Env[Any, Any], **arguments: Any) -> None:
+        require_env(env)
         gym.utils.RecordConstructorArgs.__init__(self, _disable_deepcopy=True, **arguments)
         gym.Wrapper.__init__(self, env)
 
@@ -23,3 +24,17 @@ class TaskWrapper(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorAr
         spec = super().spec
         # Both describe the inner task, and `make_vec` refuses wrappers on a native vector form.
         return spec and replace(spec, reward_threshold=None, vector_entry_point=None)
+
+
+def require_env(env: Any) -> None:
+    """Raises `TypeError` unless `env` is a single environment."""
+    if not isinstance(env, gym.Env):
+        raise TypeError(
+            f"env must be a single Gymnasium environment, got {type(env).__name__}; "
+            "meta_pomdp_wrappers.vector has the wrappers for a VectorEnv"
+        )
+
+
+def reset_needed() -> gym.error.ResetNeeded:
+    """Returns the error for a step that has no observation before it."""
+    return gym.error.ResetNeeded("call reset() before step()")

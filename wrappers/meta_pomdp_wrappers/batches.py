@@ -42,7 +42,10 @@ def size(batch: Any) -> int:
         return size(next(iter(batch.values())))
     if isinstance(batch, tuple):
         return size(batch[0])
-    return len(batch)
+    try:
+        return len(batch)
+    except TypeError:
+        raise TypeError(f"observations must be a batch, with a row each, got {batch!r}") from None
 
 
 def snapshot(item: Any) -> Any:

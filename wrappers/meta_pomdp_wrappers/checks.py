@@ -3,27 +3,35 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from numbers import Integral, Real
-from typing import Any
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+from meta_pomdp_wrappers.limits import check_entries
 
 FloatArray = NDArray[np.float64]
 IntArray = NDArray[np.int64]
 BoolArray = NDArray[np.bool_]
 Range = float | tuple[float, float]
+T = TypeVar("T")
 
 # Wide enough for probabilities that were computed in float32.
 SUM_TOLERANCE = 1e-5
 
 
-def integer(name: str, value: Any, *, minimum: int = 1) -> int:
-    """Returns `value` as an int of at least `minimum`."""
+def integer(name: str, value: Any, *, minimum: int = 1, maximum: float = math.inf) -> int:
+    """Returns `value` as an int within the bounds, which are inclusive."""
     if isinstance(value, bool) or not isinstance(value, Integral):
         raise TypeError(f"{name} must be an integer, got {value!r}")
     if int(value) < minimum:
         raise ValueError(f"{name} must be at least {minimum}, got {value}")
+    if int(value) > maximum:
+        raise ValueError(f"{name} must be at most {maximum:,}, got {value}")
     return int(value)
 
 
@@ -50,11 +58,74 @@ def positive(name: str, value: Any) -> float:
     return float(value)
 
 
+def non_negative(name: str, value: Any) -> float:
+    """Returns `value` as a finite float of at least zero."""
+    return number(name, value, minimum=0)
+
+
+def flag(name: str, value: Any) -> bool:
+    """Returns `value` as a bool. Text is refused, since `"false"` would count as true."""
+    if not (isinstance(value, Integral | np.bool_) and value in (0, 1)):
+        raise TypeError(f"{name} must be True or False, got {value!r}")
+    return bool(value)
+
+
+def one_of(name: str, value: Any, choices: Sequence[str]) -> str:
+    """Returns `value`, which must be one of `choices`."""
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(choices)}, got {value!r}")
+    return value
+
+
+def instance(name: str, value: Any, kind: type[T]) -> T:
+    """Returns `value`, which must be a `kind`."""
+    if not isinstance(value, kind):
+        raise TypeError(f"{name} must be a {kind.__name__}, got {type(value).__name__}")
+    return value
+
+
+def function(name: str, value: T) -> T:
+    """Returns `value`, which must be callable."""
+    if not callable(value):
+        raise TypeError(f"{name} must be callable, got {value!r}")
+    return value
+
+
+def path(name: str, value: Any) -> Path:
+    """Returns `value` as a path."""
+    if not isinstance(value, str | PathLike):
+        raise TypeError(f"{name} must be a path, got {value!r}")
+    return Path(value)
+
+
+def listed(name: str, value: Any) -> list[Any]:
+    """Returns the items of `value`, which must not be text or a mapping."""
+    if isinstance(value, str | Mapping) or not np.iterable(value):
+        raise TypeError(f"{name} must be a list, got {value!r}")
+    return list(value)
+
+
+def grid(name: str, values: Iterable[float], check: Callable[[str, Any], float]) -> list[float]:
+    """Returns the distinct numbers of a list in order, each after `check`."""
+    return sorted({check(f"each of {name}", value) for value in listed(name, values)})
+
+
+def sized_array(name: str, value: ArrayLike) -> np.ndarray:
+    """Returns `value` as an array within the size limit, without copying one that already is."""
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{name} must be a rectangular array: {error}") from None
+    check_entries(name, array.size)
+    return array
+
+
 def float_array(name: str, value: ArrayLike) -> FloatArray:
     """Returns a float64 copy of `value`."""
+    array = sized_array(name, value)
     try:
-        return np.array(value, dtype=np.float64)
-    except (TypeError, ValueError) as error:
+        return array.astype(np.float64)
+    except (OverflowError, TypeError, ValueError) as error:
         raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from None
 
 

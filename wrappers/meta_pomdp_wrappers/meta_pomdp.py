@@ -13,7 +13,7 @@ from gymnasium.wrappers import TimeLimit
 
 from meta_pomdp_wrappers import checks
 from meta_pomdp_wrappers.actions import actions_of
-from meta_pomdp_wrappers.base import Step, TaskWrapper
+from meta_pomdp_wrappers.base import Step, TaskWrapper, reset_needed
 from meta_pomdp_wrappers.batches import snapshot
 
 
@@ -73,11 +73,8 @@ class MetaPOMDP(TaskWrapper):
         super().__init__(
             env, sample_target=sample_target, is_success=is_success, max_attempts=max_attempts
         )
-        for name, function in (("sample_target", sample_target), ("is_success", is_success)):
-            if not callable(function):
-                raise TypeError(f"{name} must be callable, got {function!r}")
-        self.sample_target = sample_target
-        self.is_success = is_success
+        self.sample_target = checks.function("sample_target", sample_target)
+        self.is_success = checks.function("is_success", is_success)
         self.max_attempts = checks.integer("max_attempts", max_attempts)
         self.target: Any = None
         self._actions = actions_of(env.action_space)
@@ -119,7 +116,7 @@ class MetaPOMDP(TaskWrapper):
     def step(self, action: Any) -> Step:
         attempt = self._attempt
         if attempt is None:
-            raise gym.error.ResetNeeded("call reset() before step()")
+            raise reset_needed()
         self._actions.check(action)
         attempt.actions.append(snapshot(action))
         observation, reward, terminated, truncated, attempt.info = self.env.step(action)

@@ -11,6 +11,9 @@ from gymnasium import spaces
 from meta_pomdp_wrappers import checks
 from meta_pomdp_wrappers.base import Step, TaskWrapper
 
+# Past this, a float32 clock cannot tell one step from the next.
+MAX_HORIZON = 10_000_000
+
 
 class ObserveStep(TaskWrapper):
     """Adds the step to each observation, and truncates an episode after `horizon` steps.
@@ -36,7 +39,7 @@ class ObserveStep(TaskWrapper):
 
     def __init__(self, env: gym.Env[Any, Any], horizon: int) -> None:
         super().__init__(env, horizon=horizon)
-        self.horizon = checks.integer("horizon", horizon)
+        self.horizon = checks.integer("horizon", horizon, maximum=MAX_HORIZON)
         self._step = 0
         space = env.observation_space
         clock = spaces.Box(0, 1, (1,))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ class Targets:
     """Draws one of `targets` by `belief`, which is uniform by default."""
 
     def __init__(self, targets: Sequence[Any], belief: ArrayLike | None = None) -> None:
-        self.targets = list(targets)
+        self.targets = checks.listed("targets", targets)
         count = len(self.targets)
         if count == 0:
             raise ValueError("targets must not be empty")
@@ -28,9 +29,12 @@ class Targets:
                 f"belief must have one entry for each of {count} targets, "
                 f"got shape {self.belief.shape}"
             )
+        # The draws of `rng.choice`, which would check and sum the belief again at each one.
+        self._levels = self.belief.cumsum()
+        self._levels /= self._levels[-1]
 
     def __call__(self, rng: np.random.Generator) -> Any:
-        return self.targets[rng.choice(len(self.targets), p=self.belief)]
+        return self.targets[self._levels.searchsorted(rng.random(), side="right")]
 
 
 def final_state(attempt: Attempt, target: Any) -> bool:
@@ -59,6 +63,10 @@ class WithinRadius:
         position: slice | list[int] | str | Callable[[Any], ArrayLike] = slice(None),
     ) -> None:
         self.radius = checks.positive("radius", radius)
+        if not (isinstance(position, slice | str) or callable(position) or _is_index(position)):
+            raise TypeError(
+                f"position must be a slice, indices, a key or a function, got {position!r}"
+            )
         self.position = position
 
     def __call__(self, attempt: Attempt, target: ArrayLike) -> bool:
@@ -68,6 +76,11 @@ class WithinRadius:
         position = self.position(last) if callable(self.position) else last[self.position]
         _check_shapes(np.ravel(position), np.ravel(target))
         return bool(np.linalg.norm(np.ravel(position) - np.ravel(target)) <= self.radius)
+
+
+def _is_index(position: Any) -> bool:
+    items = list(position) if np.iterable(position) else [position]
+    return bool(items) and all(isinstance(item, Integral | np.bool_ | slice) for item in items)
 
 
 def _equal(observation: Any, target: Any) -> bool:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 AGENT_NAMES = ("sac", "td3", "svg", "fictitious-play")
 PRECISIONS = ("auto", "float32", "bfloat16")
+MAX_SEED = 2**32 - 1  # the most that SB3 can pass to `numpy.random.seed`
 
 
 def make_agent(
@@ -50,11 +51,11 @@ def make_agent(
         >>> agent.learn(110).num_timesteps
         110
     """
-    if name not in AGENT_NAMES:
-        raise ValueError(f"agent name must be one of {', '.join(AGENT_NAMES)}, got {name!r}")
-    if precision not in PRECISIONS:
-        raise ValueError(f"precision must be one of {', '.join(PRECISIONS)}, got {precision!r}")
-    if stock and precision == "bfloat16":
+    from meta_pomdp_wrappers import checks
+
+    checks.one_of("agent name", name, AGENT_NAMES)
+    checks.one_of("precision", precision, PRECISIONS)
+    if checks.flag("stock", stock) and precision == "bfloat16":
         raise ValueError("precision 'bfloat16' needs the fast update, which stock=True turns off")
     if temperature is not None:
         if "ent_coef" in sb3_kwargs:

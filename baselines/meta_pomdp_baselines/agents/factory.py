@@ -12,7 +12,7 @@ from stable_baselines3.common.noise import ActionNoise, NormalActionNoise
 from stable_baselines3.common.vec_env import VecEnv
 
 import meta_pomdp_gym  # noqa: F401  (registers the MetaPOMDP ids)
-from meta_pomdp_baselines.agents import defaults
+from meta_pomdp_baselines.agents import MAX_SEED, defaults
 from meta_pomdp_baselines.agents.fast.algorithms import FastFictitiousPlay, FastSAC, FastTD3
 from meta_pomdp_baselines.agents.fictitious_play import FictitiousPlay
 from meta_pomdp_wrappers import checks
@@ -40,7 +40,7 @@ def build(
 ) -> SAC | TD3:
     """Does the work of `make_agent`, which has checked `name` and `precision`."""
     if seed is not None:
-        seed = checks.integer("seed", seed, minimum=0)
+        seed = checks.integer("seed", seed, minimum=0, maximum=MAX_SEED)
     if isinstance(env, str):
         env = make_env(env)
     _check_env(env)
@@ -78,12 +78,12 @@ def _check_settings(settings: dict[str, Any]) -> None:
         checks.integer(key, settings.get(key, 1))
     checks.integer("gradient_steps", settings.get("gradient_steps", 1), minimum=-1)
     for key in ("target_policy_noise", "target_noise_clip"):
-        checks.number(key, settings.get(key, 0), minimum=0)
+        checks.non_negative(key, settings.get(key, 0))
     for key in ("gamma", "tau"):
         checks.number(key, settings[key], minimum=0, maximum=1)
-    checks.number("learning_starts", settings["learning_starts"], minimum=0)
+    checks.non_negative("learning_starts", settings["learning_starts"])
     if not callable(settings["learning_rate"]):
-        checks.number("learning_rate", settings["learning_rate"], minimum=0)
+        checks.non_negative("learning_rate", settings["learning_rate"])
 
 
 def _settings(name: str, env: Env, overrides: dict[str, Any]) -> dict[str, Any]:
@@ -103,7 +103,7 @@ def _settings(name: str, env: Env, overrides: dict[str, Any]) -> dict[str, Any]:
     settings["policy_kwargs"] = policy_kwargs
     if not isinstance(noise := settings.get("action_noise"), ActionNoise | None):
         zeros = np.zeros(env.action_space.shape or ())
-        deviation = checks.number("action_noise", noise, minimum=0)
+        deviation = checks.non_negative("action_noise", noise)
         settings["action_noise"] = NormalActionNoise(zeros, zeros + deviation)
     settings.pop("ent_coef", None)
     if name != "td3":
@@ -114,7 +114,7 @@ def _settings(name: str, env: Env, overrides: dict[str, Any]) -> dict[str, Any]:
 def _temperature(name: str, env: Env, default: float, asked: float | str | None) -> float | str:
     is_learned = name == "sac" and isinstance(asked, str) and asked.startswith("auto")
     if asked is not None and not is_learned:
-        asked = checks.number("temperature (ent_coef)", asked, minimum=0)
+        asked = checks.non_negative("temperature (ent_coef)", asked)
     if name not in OWN_BONUS:
         if asked:
             raise ValueError(f"{name} has no temperature (ent_coef), got {asked}; sac has one")

@@ -9,7 +9,7 @@ from stable_baselines3 import SAC
 from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.noise import ActionNoise
 
-from meta_pomdp_wrappers.checks import FloatArray
+from meta_pomdp_wrappers.distributions.gaussian import tanh_log_prob
 
 
 class FictitiousPlay(SAC):
@@ -44,7 +44,7 @@ class FictitiousPlay(SAC):
         mean, log_std = self._gaussian(self._last_obs)
         noise = torch.randn(mean.shape).numpy().astype(np.float64)
         pre_tanh = mean + np.exp(log_std) * noise
-        self._log_probs = _squashed_log_prob(pre_tanh, noise, log_std)
+        self._log_probs = tanh_log_prob(pre_tanh, noise, log_std)
         scaled = np.tanh(pre_tanh).astype(np.float32).reshape(-1, *self.action_space.shape or ())
         return self.policy.unscale_action(scaled), scaled
 
@@ -63,10 +63,3 @@ class FictitiousPlay(SAC):
 
     def _excluded_save_params(self) -> list[str]:
         return [*super()._excluded_save_params(), "_log_probs"]
-
-
-def _squashed_log_prob(pre_tanh: FloatArray, noise: FloatArray, log_std: np.ndarray) -> FloatArray:
-    """Scores the sample before the tanh, which stays exact where the action rounds to ±1."""
-    gaussian = -0.5 * noise**2 - log_std - 0.5 * math.log(2 * math.pi)
-    log_slope = 2 * (math.log(2) - np.logaddexp(pre_tanh, -pre_tanh))
-    return (gaussian - log_slope).sum(axis=1)

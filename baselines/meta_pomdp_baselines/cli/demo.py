@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from meta_pomdp_baselines.cli.run_options import count
+from meta_pomdp_baselines.cli.values import count
 
 
 @click.command("demo", short_help="Search a bandit, train SAC and TD3, and draw both.")

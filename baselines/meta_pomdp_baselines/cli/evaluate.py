@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from meta_pomdp_baselines.cli.run_options import count, env_kwarg_option
+from meta_pomdp_baselines.cli.values import count, env_kwarg_option
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 

@@ -11,9 +11,10 @@ def command() -> None:
 
     The optimum is the least mean number of attempts of any policy without memory.
     """
+    from meta_pomdp_baselines.solving.optimum import describe_gap, optimum_gap
     from meta_pomdp_baselines.tasks import make_task
     from meta_pomdp_gym.registry import meta_pomdp_id, registered_ids
-    from meta_pomdp_wrappers.evaluation.report import table
+    from meta_pomdp_wrappers.text import text_table
 
     rows = [("id", "observations", "actions", "optimum", "")]
     optima: dict[str | None, tuple[str, str]] = {None: ("-", "")}
@@ -21,18 +22,11 @@ def command() -> None:
         with make_task(env_id) as env:
             search = meta_pomdp_id(env_id)
             if search not in optima:
-                optima[search] = _optimum(env.unwrapped)
+                optimum, gap = env.get_wrapper_attr("optimum"), optimum_gap(env)
+                optima[search] = f"{optimum:.3f}", describe_gap(gap) if gap else ""
             spaces = _describe(env.observation_space), _describe(env.action_space)
         rows.append((env_id, *spaces, *optima[search]))
-    click.echo(table(rows, "<<<><"))
-
-
-def _optimum(env: Any) -> tuple[str, str]:
-    """Returns the figure and, if it was found by iteration, how close it is."""
-    from meta_pomdp_baselines.solving.comparison import describe_gap
-
-    gap = env.solution.gap if hasattr(env, "solution") else 0
-    return f"{env.optimum:.3f}", describe_gap(gap) if gap else ""
+    click.echo(text_table(rows, "<<<><"))
 
 
 def _describe(space: Any) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from meta_pomdp_baselines.cli.run_options import count, given
+from meta_pomdp_baselines.cli.values import count, given
 from meta_pomdp_baselines.reproduce import PUBLISHED, figure_module
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)

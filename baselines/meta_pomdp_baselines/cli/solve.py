@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from meta_pomdp_baselines.cli.run_options import env_kwarg_option
+from meta_pomdp_baselines.cli.values import env_kwarg_option
 
 
 @click.command("solve")

@@ -5,7 +5,8 @@ from typing import Any
 
 import click
 
-from meta_pomdp_baselines.cli.run_options import count, given, run_options
+from meta_pomdp_baselines.cli.run_options import run_options
+from meta_pomdp_baselines.cli.values import count, given
 
 
 def _words(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> list[str] | None:

@@ -6,7 +6,8 @@ from typing import Any
 import click
 
 from meta_pomdp_baselines.agents import AGENT_NAMES
-from meta_pomdp_baselines.cli.run_options import count, given, run_options
+from meta_pomdp_baselines.cli.run_options import run_options
+from meta_pomdp_baselines.cli.values import count, given
 
 
 @click.command("train", short_help="Train an agent in a folder that can be resumed.")

@@ -2,14 +2,14 @@
 
 from meta_pomdp_baselines.demo.experiments import BELIEF, TASK, TEMPERATURE, Search, adversary_rows
 from meta_pomdp_wrappers import ReturnReport
-from meta_pomdp_wrappers.evaluation.report import table
+from meta_pomdp_wrappers.text import text_table
 
 
 def search_table(searches: dict[str, Search]) -> str:
     """Returns sampled beside exact regret."""
     rows = [(name, f"{one.exact:.3f}", *one.sampled.cells()) for name, one in searches.items()]
     header = ("policy", "exact", "sampled", "95% interval", "kind")
-    return f"Attempts to find the hidden arm, with belief {BELIEF}\n" + table(
+    return f"Attempts to find the hidden arm, with belief {BELIEF}\n" + text_table(
         [header, *rows], "<>>><"
     )
 
@@ -22,6 +22,7 @@ def return_table(reports: dict[str, ReturnReport]) -> str:
         for score, estimate in adversary_rows(report).items()
     ]
     header = ("agent", "score", "mean", "95% interval", "kind")
-    return f"{TASK}, when an adversary picks the reward at temperature {TEMPERATURE}\n" + table(
-        [header, *rows], "<<>><"
+    return (
+        f"{TASK}, when an adversary picks the reward at temperature {TEMPERATURE}\n"
+        + text_table([header, *rows], "<<>><")
     )

@@ -11,10 +11,11 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from meta_pomdp_baselines.learners.checks import arm_means, generator, within_limit
+from meta_pomdp_baselines.learners.checks import arm_means, generator
 from meta_pomdp_baselines.learners.sampling import draw, softmax_weights
 from meta_pomdp_wrappers import checks
 from meta_pomdp_wrappers.checks import FloatArray, IntArray
+from meta_pomdp_wrappers.limits import check_entries
 
 
 def maxent_bandit(
@@ -69,9 +70,7 @@ def fictitious_play_bandit(
         >>> fictitious_play_bandit([5, 6], pulls=98, seed=0)  # never tries the better arm
         array([0.99, 0.01])
     """
-    if not isinstance(oracle, bool | np.bool_):
-        raise TypeError(f"oracle must be True or False, got {oracle!r}")
-    learner = _OracleFictitiousPlay if oracle else _FictitiousPlay
+    learner = _OracleFictitiousPlay if checks.flag("oracle", oracle) else _FictitiousPlay
     return learner(means, temperature, seed).policies_after(pulls)
 
 
@@ -97,7 +96,9 @@ class _Learner(ABC):
         stops = [checks.integer("pulls", count, minimum=0) for count in asked]
         if not stops:
             raise ValueError("pulls must not be empty")
-        within_limit("the policies for these means and pulls", len(stops) * self._means.size)
+        check_entries(
+            "the array of policies for these means and pulls", len(stops) * self._means.size
+        )
         policies = np.empty((len(stops), *self._shape))
         for index in np.argsort(stops):
             while self._pulls < stops[index]:

@@ -7,9 +7,6 @@ from numpy.typing import ArrayLike
 
 from meta_pomdp_wrappers import checks
 
-# The most numbers in a learner's table or result: 2 GB.
-MAX_ENTRIES = 250_000_000
-
 
 def generator(seed: int | None) -> np.random.Generator:
     """Returns a generator whose stream differs from `default_rng(seed)`.
@@ -30,9 +27,3 @@ def arm_means(means: ArrayLike) -> checks.FloatArray:
     if not np.isfinite(array).all():
         raise ValueError(f"means must be finite, got {array[~np.isfinite(array)][0]}")
     return array
-
-
-def within_limit(what: str, entries: int) -> None:
-    """Refuses an array that is too large, before it is allocated."""
-    if entries > MAX_ENTRIES:
-        raise ValueError(f"{what} would hold {entries:,} numbers; the limit is {MAX_ENTRIES:,}")

@@ -63,6 +63,8 @@ def soft_q_learning(
     exploration = checks.number("exploration", exploration, minimum=0, maximum=1)
     table = _Table(*mdp.policy_shape, checks.positive("temperature", temperature))
     rng = generator(seed)
+    if progress is not None:
+        checks.function("progress", progress)
 
     observations, _ = envs.reset(seed=seed)
     running = np.ones(envs.num_envs, dtype=bool)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from os import PathLike
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from meta_pomdp_baselines.extras import require
-from meta_pomdp_wrappers import SB3Policy
+from meta_pomdp_wrappers import SB3Policy, checks
 
 
 def load_policy(
@@ -33,10 +33,13 @@ def load_policy(
     from meta_pomdp_baselines.models.statistics import read_statistics
     from meta_pomdp_baselines.models.zips import read_model
 
-    model = read_model(Path(path), trusted=trusted)
+    path = checks.path("path", path)
+    model = read_model(path, trusted=checks.flag("trusted", trusted))
+    scaler: Any = vec_normalize
     if vec_normalize is None:
-        _refuse_unclaimed_statistics(Path(path))
-    scaler = read_statistics(Path(vec_normalize)) if vec_normalize else vec_normalize
+        _refuse_unclaimed_statistics(path)
+    elif vec_normalize is not False:
+        scaler = read_statistics(checks.path("vec_normalize", vec_normalize))
     return SB3Policy(model, deterministic=deterministic, vec_normalize=scaler)
 
 

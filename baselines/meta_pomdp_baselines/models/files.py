@@ -4,13 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-MAX_BYTES = 2 << 30
-
-
-def check_size(size: int) -> None:
-    """Refuses a file, or an unpacked part of one, before it is read."""
-    if size > MAX_BYTES:
-        raise ValueError(f"it holds {size:,} bytes, and the limit is {MAX_BYTES >> 30} GiB")
+from meta_pomdp_wrappers.limits import MAX_ARCHIVE_BYTES, check_bytes
 
 
 @contextmanager
@@ -19,7 +13,7 @@ def reading(path: Path, what: str) -> Iterator[None]:
     if not path.is_file():
         raise FileNotFoundError(f"there is no {what} at {path}")
     try:
-        check_size(path.stat().st_size)
+        check_bytes("it", path.stat().st_size, MAX_ARCHIVE_BYTES)
         yield
     except PermissionError:
         raise

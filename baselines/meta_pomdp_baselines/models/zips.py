@@ -18,8 +18,9 @@ from stable_baselines3.sac import policies as sac_policies
 from stable_baselines3.td3 import policies as td3_policies
 from torch.nn.modules import activation, linear
 
-from meta_pomdp_baselines.models.files import check_size, reading
+from meta_pomdp_baselines.models.files import reading
 from meta_pomdp_baselines.models.pickles import NeedsCodeError, read_stubs, rebuild
+from meta_pomdp_wrappers.limits import MAX_ARCHIVE_BYTES, check_bytes
 
 _MODULES = policies, dqn_policies, sac_policies, td3_policies, torch_layers, activation, linear
 _KNOWN_CLASSES = {
@@ -114,5 +115,5 @@ def _weights(saved: bytes) -> dict[str, torch.Tensor]:
 def _member(archive: zipfile.ZipFile, name: str) -> bytes:
     if name not in archive.namelist():
         raise KeyError(name)
-    check_size(archive.getinfo(name).file_size)
+    check_bytes(f"its {name}", archive.getinfo(name).file_size, MAX_ARCHIVE_BYTES)
     return archive.read(name)

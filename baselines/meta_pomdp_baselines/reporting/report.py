@@ -11,6 +11,7 @@ from pathlib import Path
 from meta_pomdp_baselines.csv_files import write_rows
 from meta_pomdp_baselines.reporting import plot, table
 from meta_pomdp_baselines.reporting.groups import Group, group_runs
+from meta_pomdp_wrappers import checks
 
 _HEADER = ("env", "label", "seeds", "step", "score", "iqm", "low", "high", "ends", "bound")
 
@@ -35,7 +36,7 @@ class Report:
 
     def save(self, out: str | PathLike[str]) -> list[Path]:
         """Writes `summary.csv`, `curves.csv` and the pictures into `out`, and returns the paths."""
-        folder = Path(out)
+        folder = checks.path("out", out)
         paths = []
         for name, points in (("summary.csv", slice(-1, None)), ("curves.csv", slice(None))):
             paths.append(folder / name)
@@ -56,7 +57,7 @@ def summarize(*folders: str | PathLike[str]) -> Report:
     Raises:
         ValueError: If there is no such run.
     """
-    groups, left_out = group_runs(map(Path, folders))
+    groups, left_out = group_runs(checks.path("each of folders", path) for path in folders)
     if not groups:
         where = ", ".join(map(str, folders))
         cause = f": {left_out[0]}" if left_out else ""

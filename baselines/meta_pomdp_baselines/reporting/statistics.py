@@ -32,6 +32,17 @@ class Band:
     low: FloatArray
     high: FloatArray
     is_interval: checks.BoolArray
+    seeds: int
+
+    def last_cell(self) -> str:
+        """Returns the last point as text: `[low, high]` is an interval, `(low to high)` a range."""
+        iqm, low, high = self.iqm[-1], self.low[-1], self.high[-1]
+        form = ".0f" if abs(iqm) >= 100 else ".1f" if abs(iqm) >= 10 else ".2f"
+        if self.seeds == 1 or not np.isfinite(iqm):
+            return f"{iqm:{form}}"
+        if self.is_interval[-1]:
+            return f"{iqm:{form}} [{low:{form}}, {high:{form}}]"
+        return f"{iqm:{form}} ({low:{form}} to {high:{form}})"
 
 
 def over_seeds(values: ArrayLike) -> Band:
@@ -57,7 +68,7 @@ def over_seeds(values: ArrayLike) -> Band:
         low[batch], high[batch] = resampled[:, ranks].T
     cut = int(_TRIM * seeds)
     iqm = np.where(np.isnan(low), np.nan, ordered[cut : seeds - cut].mean(axis=0))
-    return Band(iqm, low, high, is_interval)
+    return Band(iqm, low, high, is_interval, seeds)
 
 
 @cache

@@ -7,6 +7,7 @@ import numpy as np
 
 from meta_pomdp_baselines.reporting.groups import Group
 from meta_pomdp_baselines.reporting.statistics import MIN_SEEDS
+from meta_pomdp_wrappers.text import text_table
 
 # The finite stand-in for a worst case of -inf.
 UPPER_BOUND = "against_width_0.1"
@@ -22,9 +23,7 @@ def task_table(groups: Sequence[Group]) -> str:
     for group in groups:
         cells = [_cell(group, name) if name in group.curves else "-" for name in columns]
         rows.append([group.label, f"{group.runs[0].steps:,}", str(len(group.runs)), *cells])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-    return "\n".join([task_title(groups), *lines])
+    return f"{task_title(groups)}\n{text_table(rows, '<' * len(rows[0]))}"
 
 
 def task_title(groups: Sequence[Group]) -> str:
@@ -72,13 +71,5 @@ def _has_range_for_interval(group: Group) -> bool:
 
 
 def _cell(group: Group, column: str) -> str:
-    band = group.bands[column]
-    iqm, low, high = band.iqm[-1], band.low[-1], band.high[-1]
-    decimals = 0 if abs(iqm) >= 100 else 1 if abs(iqm) >= 10 else 2
-    text = (">= " if group.is_lower_bound(column)[-1] else "") + f"{iqm:.{decimals}f}"
-    if len(group.runs) == 1 or not math.isfinite(iqm):
-        return text
-    ends = f"{low:.{decimals}f}", f"{high:.{decimals}f}"
-    return (
-        f"{text} [{', '.join(ends)}]" if band.is_interval[-1] else f"{text} ({' to '.join(ends)})"
-    )
+    sign = ">= " if group.is_lower_bound(column)[-1] else ""
+    return sign + group.bands[column].last_cell()

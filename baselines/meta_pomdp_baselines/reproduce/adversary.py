@@ -19,9 +19,9 @@ def run(out: Path, steps: int = STEPS, seeds: int = SEEDS, workers: int | None =
 
 
 def draw(results: Path) -> Figure:
-    """Draws Figure 8's four panels for Hopper, with one more curve."""
+    """Draws Figure 8's panels for Hopper, with one more curve."""
     series = _read(results)
-    figure = Figure(figsize=(13, 3.8), layout="constrained")
+    figure = Figure(figsize=(15, 3.8), layout="constrained")
     row = figure.subplots(1, len(curves.PANELS))
     for axes, (panel, label) in zip(row, curves.PANELS.items(), strict=True):
         curves.draw_panel(axes, panel, series)

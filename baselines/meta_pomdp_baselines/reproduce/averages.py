@@ -7,12 +7,12 @@ from collections.abc import Mapping
 import numpy as np
 from matplotlib.axes import Axes
 
-from meta_pomdp_baselines.learners.checks import within_limit
 from meta_pomdp_baselines.reproduce.series import Series
 from meta_pomdp_wrappers import Estimate, checks
 from meta_pomdp_wrappers.checks import FloatArray
-from meta_pomdp_wrappers.evaluation.report import table
+from meta_pomdp_wrappers.limits import check_entries
 from meta_pomdp_wrappers.palette import COLOURS
+from meta_pomdp_wrappers.text import text_table
 
 ARMS = 5
 PROBLEMS = 1000
@@ -27,7 +27,7 @@ _LINES = ("-", "--", "-.")
 def check_problems(problems: int, rows: int) -> int:
     """Refuses too few problems for an interval, or too many to hold `rows` of arms for each."""
     problems = checks.integer("problems", problems, minimum=2)
-    within_limit("this number of problems", problems * rows * ARMS)
+    check_entries("this number of problems", problems * rows * ARMS)
     return problems
 
 
@@ -84,4 +84,4 @@ def pulls_table(series: Mapping[str, Series]) -> str:
     points = np.flatnonzero(is_decade | (pulls == pulls[-1])).tolist()
     rows = [["pulls", *(f"{pulls[point]:,.0f}" for point in points)]]
     rows += [[name, *(cell(curve, point, 5) for point in points)] for name, curve in series.items()]
-    return table(rows, "<" + ">" * len(points))
+    return text_table(rows)

@@ -22,9 +22,9 @@ from meta_pomdp_baselines.sweeps import Job
 from meta_pomdp_baselines.tasks import make_task
 from meta_pomdp_wrappers import NoisyPolicy, checks
 from meta_pomdp_wrappers.checks import BoolArray, FloatArray
-from meta_pomdp_wrappers.evaluation import report
 from meta_pomdp_wrappers.evaluation.rollouts import rollouts
 from meta_pomdp_wrappers.palette import COLOURS
+from meta_pomdp_wrappers.text import text_table
 
 STEPS = {"ContinuousBandit": 2_000, "PointMass": 90_000, "Reacher": 26_000}
 _NOISE_WIDTHS = (0.3, 1.0, 3.0)
@@ -125,7 +125,7 @@ def table(results: Path) -> str:
         scores = (found[label] for found in tasks.values())
         rows.append([label, *(score.sign + spread_cell(score.ratios) for score in scores)])
     rows.append([_RANDOM, *(f"{_random_ratio(task):.2f}" for task in tasks)])
-    return report.table(rows, "<" + ">" * len(tasks))
+    return text_table(rows)
 
 
 def _job(training: _Training, task: str, seed: int, steps: int) -> Job:

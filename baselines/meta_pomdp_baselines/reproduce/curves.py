@@ -10,22 +10,35 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter
 
 from meta_pomdp_baselines.reporting.statistics import MIN_SEEDS, over_seeds
+from meta_pomdp_baselines.reporting.table import UPPER_BOUND
 from meta_pomdp_baselines.reproduce.training import read_runs
 from meta_pomdp_wrappers.checks import FloatArray
-from meta_pomdp_wrappers.evaluation.report import table
 from meta_pomdp_wrappers.palette import COLOURS
+from meta_pomdp_wrappers.text import text_table
 
 # Each column as an array of shape `(seeds, points)`.
 Curves = dict[str, FloatArray]
 
-BOUND = "against_width_0.1"
 PANELS = {
     "return": "return",
     "worst_case": "worst-case return",
+    UPPER_BOUND: "against width 0.1\n(upper bound)",
     "entropy_a_step": "entropy a step (nats)",
     "length": "episode length",
 }
-_COLUMNS = ("step", "return", "entropy", "length", "worst_case", "deterministic_return", BOUND)
+# These fall by orders of magnitude, so their axes are linear only this close to 0.
+_LINEAR_WITHIN = {"worst_case": 100, "entropy_a_step": 1}
+_MINUS_INFINITY = "\N{MINUS SIGN}\N{INFINITY}"
+_LINES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
+_COLUMNS = (
+    "step",
+    "return",
+    "entropy",
+    "length",
+    "worst_case",
+    "deterministic_return",
+    UPPER_BOUND,
+)
 
 
 def read_curves(results: Path, kinds: list[tuple[str, str]]) -> dict[tuple[str, str], Curves]:
@@ -41,15 +54,24 @@ def read_curves(results: Path, kinds: list[tuple[str, str]]) -> dict[tuple[str, 
 
 
 def draw_panel(axes: Axes, panel: str, series: Mapping[str, Curves]) -> None:
-    """Draws one of `PANELS`. A worst case of `-inf` gives way to a dashed upper bound."""
-    for colour, (label, curves) in zip(COLOURS, series.items(), strict=False):
-        is_bound = panel == "worst_case" and np.isneginf(curves[panel]).all()
-        values = curves[BOUND if is_bound else panel]
+    """Draws one of `PANELS`. A curve that is not finite is named instead."""
+    notes = []
+    for colour, line, (label, curves) in zip(COLOURS, _LINES, series.items(), strict=False):
+        values, steps = curves[panel], curves["step"][0]
         if np.isfinite(values).all():
-            band, steps = over_seeds(values), curves["step"][0]
-            axes.plot(steps, band.iqm, "--" if is_bound else "-", color=colour, label=label)
+            band = over_seeds(values)
+            axes.plot(steps, band.iqm, linestyle=line, linewidth=1.8, color=colour, label=label)
             axes.fill_between(steps, band.low, band.high, color=colour, alpha=0.15, linewidth=0)
+        else:
+            notes.append(
+                f"{label}: {_MINUS_INFINITY if np.isneginf(values).all() else 'not finite'}"
+            )
+    axes.text(0.03, 0.04, "\n".join(notes), transform=axes.transAxes, fontsize="small")
+    if panel in _LINEAR_WITHIN:
+        axes.set_yscale("symlog", linthresh=_LINEAR_WITHIN[panel])
+    axes.axhline(0, color="0.5", linewidth=0.6, zorder=0)
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.yaxis.set_major_formatter(EngFormatter(sep=""))
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25)
 
@@ -58,27 +80,26 @@ def caption(curves: Curves) -> str:
     """Says what the lines and bands are."""
     seeds = len(curves["step"])
     band = "95% bootstrap intervals" if seeds >= MIN_SEEDS else "their range"
+    # Of fewer than four, the interquartile mean leaves none out.
+    centre = "interquartile means" if seeds >= 4 else "means"
     return (
-        f"Lines are interquartile means of {seeds} seeds, and bands {band}. Dashed: TD3's worst "
-        "case is \N{MINUS SIGN}∞, so this is an upper bound, against Gaussians of width 0.1."
+        f"Lines are {centre} of {seeds} seeds, and bands {band}. The axes of the worst case and "
+        "the entropy are logarithmic on both sides of 0."
     )
 
 
 def final_table(series: Mapping[str, Curves]) -> str:
-    """Returns each series' last point: the interquartile mean, and the band's ends."""
-    names = ("return", "deterministic_return", "worst_case", BOUND, "entropy_a_step", "length")
-    rows = [["", *(name.replace("_", " ") for name in names)]]
-    rows[0][1 + names.index(BOUND)] += " (upper bound)"
+    """Returns each series' last point. The three returns come with the spread of the seeds."""
+    spread = {"return": "return", "worst_case": "worst case", UPPER_BOUND: "width 0.1 (bound)"}
+    plain = {"deterministic_return": "no noise", "entropy_a_step": "entropy", "length": "length"}
+    rows = [["", *spread.values(), *plain.values()]]
     for label, curves in series.items():
-        rows.append([label, *(spread_cell(curves[name][:, -1]) for name in names)])
-    return table(rows, "<" + ">" * len(names))
+        cells = [over_seeds(curves[name]).last_cell() for name in spread]
+        cells += [over_seeds(curves[name]).last_cell().split()[0] for name in plain]
+        rows.append([label, *cells])
+    return text_table(rows)
 
 
 def spread_cell(values: FloatArray) -> str:
     """Returns the seeds' interquartile mean, with the ends of `over_seeds`' band."""
-    band = over_seeds(values[:, None])
-    centre, low, high = (float(part[0]) for part in (band.iqm, band.low, band.high))
-    if not np.isfinite(centre):
-        return str(centre)
-    decimals = 0 if max(abs(low), abs(high)) >= 100 else 2
-    return f"{centre:.{decimals}f} [{low:.{decimals}f}, {high:.{decimals}f}]"
+    return over_seeds(values[:, None]).last_cell()

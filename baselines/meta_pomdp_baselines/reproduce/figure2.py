@@ -10,8 +10,8 @@ import meta_pomdp_gym as mpg
 from meta_pomdp_baselines.reproduce import two_arms
 from meta_pomdp_baselines.reproduce.two_arms import BANDIT, POINTS, REWARD
 from meta_pomdp_wrappers.checks import FloatArray
-from meta_pomdp_wrappers.evaluation import report
 from meta_pomdp_wrappers.palette import COLOURS
+from meta_pomdp_wrappers.text import text_table
 
 _FILE = "figure2.csv"
 _OBJECTIVES = ("worst case", "MaxEnt objective")
@@ -70,7 +70,7 @@ def table(results: Path) -> str:
         ["its MaxEnt objective", f"{value:.6f}"],
         ["largest difference between the two curves", f"{np.abs(worst - objective).max():.1e}"],
     ]
-    return report.table(rows, "<>")
+    return text_table(rows)
 
 
 def _read(results: Path) -> dict[str, FloatArray]:

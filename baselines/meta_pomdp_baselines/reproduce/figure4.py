@@ -9,8 +9,8 @@ import meta_pomdp_gym as mpg
 from meta_pomdp_baselines.reproduce import two_arms
 from meta_pomdp_baselines.reproduce.two_arms import BANDIT, POINTS, REWARD
 from meta_pomdp_wrappers.checks import FloatArray
-from meta_pomdp_wrappers.evaluation import report
 from meta_pomdp_wrappers.palette import COLOURS
+from meta_pomdp_wrappers.text import text_table
 
 _FILE = "figure4.csv"
 
@@ -56,7 +56,7 @@ def table(results: Path) -> str:
     for name in ("worst reward", "members", "others"):
         paid = points["policy"][:, 0] @ points[name]
         rows.append([name, str(len(paid)), f"{paid.min():.6f}"])
-    return report.table(rows, "<>>")
+    return text_table(rows)
 
 
 def _read(results: Path) -> dict[str, FloatArray]:

@@ -9,8 +9,8 @@ import meta_pomdp_gym as mpg
 from meta_pomdp_baselines.reproduce import two_arms
 from meta_pomdp_baselines.reproduce.two_arms import BANDIT, POINTS, REWARD
 from meta_pomdp_wrappers.checks import FloatArray
-from meta_pomdp_wrappers.evaluation import report
 from meta_pomdp_wrappers.palette import series_style
+from meta_pomdp_wrappers.text import text_table
 
 _FILE = "figure5.csv"
 # Each set's scale and shift.
@@ -62,7 +62,7 @@ def table(results: Path) -> str:
     points, rows = _read(results), [["", "probability of arm 1", "worst case"]]
     for name in _SETS:
         rows.append([name, *(f"{number:.3f}" for number in points[f"{name}: minimax"][:, 0])])
-    return report.table(rows, "<>>")
+    return text_table(rows)
 
 
 def _read(results: Path) -> dict[str, FloatArray]:

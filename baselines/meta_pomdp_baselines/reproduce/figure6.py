@@ -9,8 +9,8 @@ import meta_pomdp_gym as mpg
 from meta_pomdp_baselines.reproduce import two_arms
 from meta_pomdp_baselines.reproduce.two_arms import POINTS, REWARD
 from meta_pomdp_wrappers.checks import FloatArray
-from meta_pomdp_wrappers.evaluation import report
 from meta_pomdp_wrappers.palette import COLOURS
+from meta_pomdp_wrappers.text import text_table
 
 _FILE = "figure6.csv"
 _TEMPERATURES = (0.25, 0.5, 1, 2)
@@ -57,7 +57,7 @@ def table(results: Path) -> str:
     points, rows = _read(results), [["share of the panel at temperature", *map(str, _TEMPERATURES)]]
     for panel in _PANELS:
         rows.append([panel, *(f"{share:.0%}" for share in points[f"{panel}: share inside"][1])])
-    return report.table(rows, "<" + ">" * len(_TEMPERATURES))
+    return text_table(rows)
 
 
 def _read(results: Path) -> dict[str, FloatArray]:

@@ -11,8 +11,8 @@ import meta_pomdp_gym as mpg
 from meta_pomdp_baselines.reproduce import averages
 from meta_pomdp_baselines.reproduce.averages import ARMS, PROBLEMS, SEED
 from meta_pomdp_baselines.reproduce.series import Series, read_series, write_series
-from meta_pomdp_wrappers.evaluation import report
 from meta_pomdp_wrappers.palette import COLOURS
+from meta_pomdp_wrappers.text import text_table
 
 _FILE = "figure7.csv"
 _REWARDS = 5
@@ -70,7 +70,7 @@ def table(results: Path) -> str:
     for label, (name, point, paper) in _METHODS.items():
         reported = "-" if paper is None else f"{paper:.2f}"
         rows.append([label, averages.cell(series[name], point, 4), reported])
-    return report.table(rows, "<>>")
+    return text_table(rows)
 
 
 def _draw_methods(axes: Axes, series: dict[str, Series]) -> None:

@@ -19,7 +19,7 @@ def run(out: Path, steps: int = STEPS, seeds: int = SEEDS, workers: int | None =
 def draw(results: Path) -> Figure:
     """Draws a column for each task. The paper has the first two rows."""
     runs = curves.read_curves(results, _KINDS)
-    figure = Figure(figsize=(13, 10), layout="constrained")
+    figure = Figure(figsize=(13, 12), layout="constrained")
     grid = figure.subplots(len(curves.PANELS), len(ENVS), sharex=True, squeeze=False)
     for row, (panel, label) in zip(grid, curves.PANELS.items(), strict=True):
         row[0].set_ylabel(label)

@@ -14,10 +14,10 @@ from meta_pomdp_baselines.reproduce.curves import spread_cell
 from meta_pomdp_baselines.reproduce.locomotion import AGENTS, ENVS, SEEDS, STEPS, STRESSED, train
 from meta_pomdp_baselines.reproduce.training import read_runs
 from meta_pomdp_wrappers.checks import FloatArray
-from meta_pomdp_wrappers.evaluation import report
 from meta_pomdp_wrappers.palette import series_style
 from meta_pomdp_wrappers.stress import Section
 from meta_pomdp_wrappers.stress.plan import DYNAMICS, label
+from meta_pomdp_wrappers.text import text_table
 
 _KINDS = list(product(ENVS, STRESSED))
 _COLUMNS = {"policy": str, "section": str, "setting": str, "value": float}
@@ -76,7 +76,7 @@ def table(results: Path) -> str:
         columns = [*(scores[name] for name in (_NOMINAL, *_REWARDS)), changed]
         cells = map(spread_cell, (*columns, changed / scores[_NOMINAL]))
         rows.append([f"{env}, {AGENTS[agent]}", *cells])
-    return report.table(rows, "<" + ">" * (len(rows[0]) - 1))
+    return text_table(rows)
 
 
 def _share(scores: dict[str, FloatArray], stress: str) -> FloatArray:

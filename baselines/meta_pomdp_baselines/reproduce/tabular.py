@@ -15,8 +15,8 @@ import meta_pomdp_gym as mpg
 from meta_pomdp_baselines.reproduce.series import Series, read_series, write_series
 from meta_pomdp_baselines.solving import Comparison, Search, compare
 from meta_pomdp_baselines.tasks import make_task
-from meta_pomdp_wrappers.evaluation import report
 from meta_pomdp_wrappers.palette import COLOURS
+from meta_pomdp_wrappers.text import text_table
 
 _FILE, _MAP_FILE = "tabular.csv", "tabular_map.csv"
 _MAPPED = "FourRooms, random belief"
@@ -87,7 +87,7 @@ def table(results: Path) -> str:
     for task, found in _read(results).items():
         attempts = (f"{found[policy][0]:,.3f}" for policy in _POLICIES)
         rows.append([task, *attempts, f"{found['gap'][0]:.1g}"])
-    return report.table(rows, "<" + ">" * (len(_POLICIES) + 1))
+    return text_table(rows)
 
 
 def _per_path(problem: mpg.GoalProblem, uniform: Search) -> Search:

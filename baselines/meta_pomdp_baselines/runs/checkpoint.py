@@ -15,9 +15,9 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from meta_pomdp_baselines.atomic import replacing
 from meta_pomdp_baselines.runs.episodes import Arrays
 from meta_pomdp_baselines.runs.folder import STATE_NAME
+from meta_pomdp_wrappers.atomic import replacing
 
 if TYPE_CHECKING:
     from stable_baselines3.common.buffers import ReplayBuffer
@@ -116,9 +116,8 @@ class Checkpoint:
     def _delete_unlisted(self) -> None:
         """Deletes overwritten segments, and those of a checkpoint that was never committed."""
         listed = {self._path(segment) for segment in self._segments}
-        for pattern in ("buffer-*.npz", ".buffer-*.partial"):
-            for path in set(self._folder.glob(pattern)) - listed:
-                path.unlink()
+        for path in set(self._folder.glob("buffer-*.npz")) - listed:
+            path.unlink()
 
 
 def _write(path: Path, arrays: Mapping[str, np.ndarray]) -> None:

@@ -11,6 +11,7 @@ from filelock import FileLock, Timeout
 from meta_pomdp_baselines.runs.folder import CHECKPOINT_NAME, CURVE_NAME, MODEL_NAME, STATE_NAME
 from meta_pomdp_baselines.runs.record import RECORD_NAME, Record
 from meta_pomdp_baselines.runs.settings import RunSettings
+from meta_pomdp_wrappers.atomic import delete_partial_files
 
 _LOCK_NAME = ".run.lock"
 
@@ -82,4 +83,5 @@ def locked(path: Path, wait: float) -> Iterator[None]:
             f"another process is training in {path}; let it finish, or use another folder"
         ) from None
     with held:
+        delete_partial_files(path)
         yield

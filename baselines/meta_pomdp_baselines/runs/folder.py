@@ -6,6 +6,7 @@ from pathlib import Path
 
 from meta_pomdp_baselines.runs.curve import read_curve
 from meta_pomdp_baselines.runs.record import RECORD_NAME, Record
+from meta_pomdp_wrappers import checks
 from meta_pomdp_wrappers.checks import FloatArray
 
 MODEL_NAME = "model.zip"
@@ -29,7 +30,7 @@ class RunFolder:
     """
 
     def __init__(self, path: str | PathLike[str]) -> None:
-        self.path = Path(path)
+        self.path = checks.path("path", path)
         if not (self.path / RECORD_NAME).is_file():
             cause = f"it has no {RECORD_NAME}" if self.path.is_dir() else "there is no such folder"
             raise FileNotFoundError(f"{self.path} is not a run folder: {cause}")

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from meta_pomdp_baselines.atomic import replacing
 from meta_pomdp_baselines.csv_files import write_rows
 from meta_pomdp_baselines.runs.checkpoint import Checkpoint
 from meta_pomdp_baselines.runs.claim import check_not_past
@@ -19,6 +18,7 @@ from meta_pomdp_baselines.runs.episodes import Arrays
 from meta_pomdp_baselines.runs.folder import CHECKPOINT_NAME, CURVE_NAME, MODEL_NAME
 from meta_pomdp_baselines.runs.learner import Learner
 from meta_pomdp_baselines.runs.scores import score_run
+from meta_pomdp_wrappers.atomic import replacing
 
 # A checkpoint waits for the end of an episode, where nothing has to be replayed, but not for ever.
 CHECKPOINT_SECONDS = 30.0

@@ -7,13 +7,14 @@ from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from meta_pomdp_baselines.atomic import replacing
 from meta_pomdp_baselines.runs.settings import RunSettings
 from meta_pomdp_wrappers import checks
+from meta_pomdp_wrappers.atomic import replacing
+from meta_pomdp_wrappers.limits import MIB, check_bytes
 
 FORMAT = 1
 RECORD_NAME = "run.json"
-_MAX_BYTES = 16 << 20
+_MAX_BYTES = 16 * MIB
 
 
 @dataclass(frozen=True)
@@ -47,9 +48,8 @@ class Record:
 
     @classmethod
     def read(cls, path: Path) -> Record:
+        check_bytes(path, path.stat().st_size, _MAX_BYTES)
         try:
-            if path.stat().st_size > _MAX_BYTES:
-                raise ValueError(f"it is larger than {_MAX_BYTES >> 20} MiB")
             data = json.loads(path.read_bytes())
             version = checks.integer("format", _entries("it", data, ["format"])["format"])
             if version <= FORMAT:

@@ -14,12 +14,12 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import load_env_creator
 
-from meta_pomdp_baselines.agents import AGENT_NAMES, PRECISIONS
+from meta_pomdp_baselines.agents import AGENT_NAMES, MAX_SEED, PRECISIONS
 from meta_pomdp_baselines.agents.defaults import default_settings
 from meta_pomdp_baselines.tasks import make_task
 from meta_pomdp_wrappers import checks
 
-_MAX_SEED = 2**32 - 1  # the most that SB3 can pass to `numpy.random.seed`
+MAX_EVAL_EPISODES = 1_000_000
 _NOT_FOR_SB3_KWARGS = {
     "env": "it is a setting of the run itself",
     "seed": "it is a setting of the run itself",
@@ -82,10 +82,6 @@ class RunSettings:
         if not isinstance(env, str) or not env:
             raise TypeError(f"env must be a Gymnasium id, got {env!r}")
         _require_version(env.rpartition(":")[2])
-        if checks.integer("seed", seed, minimum=0) > _MAX_SEED:
-            raise ValueError(f"seed must be at most {_MAX_SEED}, got {seed}")
-        if not isinstance(stock, bool):
-            raise TypeError(f"stock must be true or false, got {stock!r}")
         env_kwargs = _plain_data("env_kwargs", env_kwargs)
         sb3_kwargs = _plain_data("sb3_kwargs", sb3_kwargs)
         for key in sb3_kwargs.keys() & _NOT_FOR_SB3_KWARGS:
@@ -96,16 +92,16 @@ class RunSettings:
         if temperature is None:
             temperature = default_temperature(env, env_kwargs, sb3_kwargs)
         vars(self).update(
-            agent=_one_of("agent", agent, AGENT_NAMES),
+            agent=checks.one_of("agent", agent, AGENT_NAMES),
             env=env,
-            seed=int(seed),
+            seed=checks.integer("seed", seed, minimum=0, maximum=MAX_SEED),
             env_kwargs=env_kwargs,
             sb3_kwargs=sb3_kwargs,
-            temperature=checks.number("temperature", temperature, minimum=0),
-            stock=stock,
-            precision=_one_of("precision", precision, PRECISIONS),
+            temperature=checks.non_negative("temperature", temperature),
+            stock=checks.flag("stock", stock),
+            precision=checks.one_of("precision", precision, PRECISIONS),
             eval_every=checks.integer("eval_every", eval_every),
-            eval_episodes=checks.integer("eval_episodes", eval_episodes),
+            eval_episodes=checks.integer("eval_episodes", eval_episodes, maximum=MAX_EVAL_EPISODES),
         )
 
     def make_env(self) -> gym.Env[Any, Any]:
@@ -128,12 +124,6 @@ def _flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
             _flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
         )
     return flat
-
-
-def _one_of(name: str, value: str, choices: tuple[str, ...]) -> str:
-    if value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(choices)}, got {value!r}")
-    return value
 
 
 def _require_version(env: str) -> None:

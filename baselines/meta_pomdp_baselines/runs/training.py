@@ -56,11 +56,11 @@ def train(
         ...     run.curve()["step"], run.model_path.name
         (array([  0., 200.]), 'model.zip')
     """
-    if not isinstance(settings, RunSettings):
-        raise TypeError(f"settings must be a RunSettings, got {type(settings).__name__}")
+    checks.instance("settings", settings, RunSettings)
+    progress = checks.flag("progress", progress)
     steps = checks.integer("steps", steps)
-    wait = checks.number("wait", wait, minimum=0)
-    path = Path(out).absolute()
+    wait = checks.non_negative("wait", wait)
+    path = checks.path("out", out).absolute()
     if not is_done(settings, path, steps):
         require("baselines")
         with closing(settings.make_env()) as env:

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from decimal import ROUND_CEILING, Context
 from typing import Any
 
 import numpy as np
 
 import meta_pomdp_gym as mpg
+from meta_pomdp_baselines.solving.optimum import describe_gap
 from meta_pomdp_baselines.tasks import make_task
 from meta_pomdp_gym.envs.continuous.base import ContinuousEnv
 from meta_pomdp_gym.envs.tabular.task import Task
 from meta_pomdp_gym.registry import CONTINUOUS, NAMESPACE, TABULAR
 from meta_pomdp_gym.solvers.paper_recipe import splits_into_steps
 from meta_pomdp_wrappers.checks import FloatArray, IntArray
-from meta_pomdp_wrappers.evaluation.report import table
+from meta_pomdp_wrappers.text import text_table
 
 _OPTIMUM, _PAPER, _UNIFORM = "optimum", "paper's recipe", "uniform policy"
 
@@ -65,7 +65,7 @@ class Comparison:
         for search in self.searches:
             ratio = f"{search.attempts / best:.4g}" if search.attempts and best else "-"
             rows.append((search.name, search.figure, ratio, search.note))
-        return f"{self.title}\n{table(rows, '<>><')}"
+        return f"{self.title}\n{text_table(rows, '<>><')}"
 
 
 def compare(env_id: str, **env_kwargs: Any) -> Comparison:
@@ -91,15 +91,6 @@ def compare(env_id: str, **env_kwargs: Any) -> Comparison:
     if isinstance(inner, ContinuousEnv):
         return _continuous(search_id, inner)
     return _tabular(search_id, inner.task)
-
-
-def describe_gap(gap: float) -> str:
-    """Says how far an optimum with this proved relative gap can be trusted."""
-    if gap == 0:
-        return "exact"
-    # Rounded up, so as to claim no more than was proved.
-    percent = Context(prec=2, rounding=ROUND_CEILING).create_decimal(100 * gap)
-    return f"proved to within {percent:g}%"
 
 
 def _tabular(env_id: str, task: Task) -> Comparison:

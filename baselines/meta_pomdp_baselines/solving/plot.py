@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from meta_pomdp_baselines.solving.comparison import Comparison
+from meta_pomdp_wrappers import checks
 from meta_pomdp_wrappers.checks import FloatArray, IntArray
 from meta_pomdp_wrappers.palette import COLOURS
 
@@ -24,6 +25,7 @@ def draw(comparison: Comparison) -> Figure:
     """Returns a panel for the belief and one for each search: maps for a grid, otherwise bars."""
     from matplotlib.figure import Figure
 
+    checks.instance("comparison", comparison, Comparison)
     panels = {"belief\nin each target": comparison.belief}
     for search in comparison.searches:
         if search.hits is not None:

@@ -5,6 +5,7 @@ from typing import Literal
 from urllib.parse import quote
 
 from meta_pomdp_baselines.runs import RunSettings
+from meta_pomdp_wrappers import checks
 
 
 @dataclass(frozen=True)
@@ -13,6 +14,10 @@ class Job:
 
     settings: RunSettings
     steps: int
+
+    def __post_init__(self) -> None:
+        checks.instance("settings", self.settings, RunSettings)
+        object.__setattr__(self, "steps", checks.integer("steps", self.steps))
 
     @property
     def name(self) -> str:

@@ -8,16 +8,17 @@ from dataclasses import fields
 from difflib import get_close_matches
 from itertools import islice, product
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 from meta_pomdp_baselines.agents import AGENT_NAMES
 from meta_pomdp_baselines.runs import RunSettings
 from meta_pomdp_baselines.sweeps.jobs import Job
 from meta_pomdp_wrappers import checks
+from meta_pomdp_wrappers.limits import MIB
+from meta_pomdp_wrappers.text_files import read_text
 
 MAX_RUNS = 100_000
-_MAX_FILE_BYTES = 1 << 20
+_MAX_FILE_BYTES = MIB
 _SHARED_KEYS = ["steps"] + [
     field.name for field in fields(RunSettings) if field.name not in ("agent", "env", "seed")
 ]
@@ -51,17 +52,18 @@ def plan_sweep(
         ['Ant-v5_sac_seed0', 'Ant-v5_td3_seed0', 'Ant-v5_sac_seed1', 'Ant-v5_td3_seed1']
     """
     grid = {"agents": agents, "envs": envs, "seeds": seeds}
-    return _plan({**grid, "per_agent": per_agent or {}, "per_env": per_env or {}, **shared}, {})
+    tables = {"per_agent": per_agent, "per_env": per_env}
+    given = {name: table for name, table in tables.items() if table is not None}
+    return _plan(grid | given | shared, {})
 
 
 def read_sweep(path: str | PathLike[str], **overrides: Any) -> list[Job]:
     """Returns the jobs of a TOML file whose keys are `plan_sweep`'s, with `overrides` over all."""
+    text = read_text(checks.path("path", path), _MAX_FILE_BYTES)
     try:
-        if Path(path).stat().st_size > _MAX_FILE_BYTES:
-            raise ValueError(f"a sweep file may hold at most {_MAX_FILE_BYTES >> 20} MiB")
-        return _plan(tomllib.loads(Path(path).read_text(encoding="utf-8-sig")), overrides)
-    except (UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
-        raise ValueError(f"{path} is not TOML saved as UTF-8: {error}") from None
+        return _plan(tomllib.loads(text), overrides)
+    except tomllib.TOMLDecodeError as error:
+        raise ValueError(f"{path} is not TOML: {error}") from None
     except (ValueError, TypeError) as error:
         raise ValueError(f"{path}: {error}") from None
 
@@ -70,12 +72,13 @@ def _plan(spec: Table, overrides: Table) -> list[Job]:
     for table in (spec, overrides):
         _check_keys("the sweep", table, _GRID_KEYS + _SHARED_KEYS)
     grid = _merge(spec, overrides)
-    agents, envs = (
-        _distinct(name, _names(name, grid.get(name, ()))) for name in ("agents", "envs")
-    )
-    seeds = _distinct("seeds", _seeds(grid.get("seeds", 0)))
+    agents, envs = (_names(name, grid.get(name, ())) for name in ("agents", "envs"))
+    seeds = _seeds(grid.get("seeds", 0))
     if len(agents) * len(envs) * len(seeds) > MAX_RUNS:
-        raise ValueError(f"a sweep may hold at most {MAX_RUNS} runs")
+        raise ValueError(f"a sweep may hold at most {MAX_RUNS:,} runs")
+    _require_distinct("agents", agents)
+    _require_distinct("envs", envs)
+    _require_distinct("seeds", seeds)
     # A flag may narrow a file's lists without making its tables wrong.
     per_agent = _tables("per_agent", grid, list(AGENT_NAMES))
     per_env = _tables("per_env", grid, envs + _names("envs", spec.get("envs", ())))
@@ -146,13 +149,12 @@ def _seeds(value: Any) -> list[int]:
     return seeds
 
 
-def _distinct(name: str, items: list[Any]) -> list[Any]:
+def _require_distinct(name: str, items: list[Any]) -> None:
     if not items:
         raise ValueError(f"the sweep needs {name}, as a flag (--{name}) or in its file")
     item, times = Counter(items).most_common(1)[0]
     if times > 1:
         raise ValueError(f"{name} holds {item!r} more than once")
-    return items
 
 
 def _count(name: str, value: Any) -> int:

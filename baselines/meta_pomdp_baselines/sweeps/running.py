@@ -42,7 +42,10 @@ def sweep(
         progress: Show a progress bar, and a line as each run ends.
         on_outcome: Called in this thread as each job ends, skipped ones included.
     """
-    jobs, out = list(jobs), Path(out).absolute()
+    jobs = [checks.instance("each of jobs", job, Job) for job in checks.listed("jobs", jobs)]
+    out, progress = checks.path("out", out).absolute(), checks.flag("progress", progress)
+    if on_outcome is not None:
+        checks.function("on_outcome", on_outcome)
     if workers is not None:
         workers = checks.integer("workers", workers)
         if scheduler is not None:

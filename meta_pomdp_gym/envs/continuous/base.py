@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from meta_pomdp_gym.envs.continuous.canvas import Canvas, Point
 from meta_pomdp_gym.envs.continuous.task import GoalTask, Observation
+from meta_pomdp_wrappers.checks import one_of
 
 
 class ContinuousEnv(gym.Env[Observation, Any]):
@@ -30,8 +31,8 @@ class ContinuousEnv(gym.Env[Observation, Any]):
     task_type: ClassVar[Any]
 
     def __init__(self, render_mode: str | None) -> None:
-        if render_mode not in (None, "rgb_array"):
-            raise ValueError(f"render_mode must be 'rgb_array' or None, got {render_mode!r}")
+        if render_mode is not None:
+            one_of("render_mode", render_mode, self.metadata["render_modes"])
         self.render_mode = render_mode
         self.task: GoalTask = self.task_type()
         self.observation_space = self.task.observation_space

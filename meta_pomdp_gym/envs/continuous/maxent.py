@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from meta_pomdp_gym.envs import REWARDS
 from meta_pomdp_gym.envs.continuous.base import ContinuousEnv
 from meta_pomdp_gym.envs.continuous.task import Observation
 from meta_pomdp_gym.problems.goal import NO_GOAL
@@ -13,8 +14,6 @@ from meta_pomdp_wrappers import checks
 from meta_pomdp_wrappers.actions import actions_of
 from meta_pomdp_wrappers.base import Step
 from meta_pomdp_wrappers.checks import check_options
-
-REWARDS = ("corrected", "paper")
 
 # The share of regret that misses may add by default. A mild penalty is easier to learn from, so
 # this is just short of the 3% that is promised, with room for error in an estimated `uniform_hits`.
@@ -50,8 +49,7 @@ class MaxEntEnv(ContinuousEnv):
         max_attempts: int = 1000,
         render_mode: str | None = None,
     ) -> None:
-        if reward not in REWARDS:
-            raise ValueError(f"reward must be one of {', '.join(REWARDS)}, got {reward!r}")
+        checks.one_of("reward", reward, REWARDS)
         checks.integer("max_attempts", max_attempts)
         super().__init__(render_mode)
         rewards = np.log(self.belief) / 2

@@ -40,8 +40,8 @@ class SearchEnv(ContinuousEnv):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
         target = check_options(options, "target").get("target")
-        if target is not None and checks.integer("target", target, minimum=0) >= len(self.belief):
-            raise ValueError(f"target must be a goal below {len(self.belief)}, got {target}")
+        if target is not None:
+            checks.integer("target", target, minimum=0, maximum=len(self.belief) - 1)
         super().reset(seed=seed)
         if target is None:
             target = self._search.sample_target(self.np_random)

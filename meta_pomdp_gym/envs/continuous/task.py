@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from meta_pomdp_gym.envs.continuous.canvas import GOAL, Canvas, Point
 from meta_pomdp_gym.problems.goal import NO_GOAL
-from meta_pomdp_wrappers.base import Step
+from meta_pomdp_wrappers.base import Step, reset_needed
 from meta_pomdp_wrappers.checks import FloatArray
 
 Observation = NDArray[np.float32]
@@ -58,7 +58,7 @@ class GoalTask(gym.Env[Observation, Any], ABC):
 
     def step(self, action: Any) -> Step:
         if self._step == self.horizon:
-            raise gym.error.ResetNeeded("call reset() before step()")
+            raise reset_needed()
         self.move([float(entry) for entry in action])
         self._step += 1
         if self._step < self.horizon:

@@ -22,14 +22,13 @@ class GaussianBanditEnv(gym.Env[int, Any]):
     def __init__(
         self, problem_seed: int = 0, arms: int = 5, noise: float = 1.0, render_mode: None = None
     ) -> None:
-        if checks.integer("arms", arms) > MAX_ARMS:
-            raise ValueError(f"arms must be at most {MAX_ARMS:,}, got {arms}")
+        arms = checks.integer("arms", arms, maximum=MAX_ARMS)
         if render_mode is not None:
             raise TypeError(f"render_mode must be None, as nothing is drawn, got {render_mode!r}")
         rng = np.random.default_rng(checks.integer("problem_seed", problem_seed, minimum=0))
         self.means = rng.standard_normal(arms)
         self.means.setflags(write=False)
-        self.noise = checks.number("noise", noise, minimum=0)
+        self.noise = checks.non_negative("noise", noise)
         self.observation_space = gym.spaces.Discrete(2)  # type: ignore[assignment]
         self.action_space = gym.spaces.Discrete(arms)
 

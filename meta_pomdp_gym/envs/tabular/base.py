@@ -14,7 +14,7 @@ from meta_pomdp_gym.envs.tabular.sampling import RowSampler
 from meta_pomdp_gym.envs.tabular.task import Task
 from meta_pomdp_gym.problems import GoalProblem, Problem
 from meta_pomdp_gym.solvers import Solution
-from meta_pomdp_wrappers.checks import FloatArray
+from meta_pomdp_wrappers.checks import FloatArray, one_of
 
 METADATA = {"render_modes": list(RENDER_MODES), "render_fps": 4}
 
@@ -23,8 +23,8 @@ class TabularBase:
     """Holds the tables of one task, or of a bandit for each copy, and answers for them."""
 
     def _load(self, tasks: Task | list[Task], render_mode: str | None) -> None:
-        if render_mode not in (None, *RENDER_MODES):
-            raise ValueError(f"render_mode must be None or in {RENDER_MODES}, got {render_mode!r}")
+        if render_mode is not None:
+            one_of("render_mode", render_mode, RENDER_MODES)
         self.render_mode = render_mode
         self._one_a_copy = isinstance(tasks, list)
         self._tasks = tasks = tasks if isinstance(tasks, list) else [tasks]

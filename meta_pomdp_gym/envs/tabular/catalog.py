@@ -12,9 +12,10 @@ from meta_pomdp_gym.envs.tabular.files import FilePath, load_belief
 from meta_pomdp_gym.envs.tabular.grid import WALL, Grid
 from meta_pomdp_gym.envs.tabular.task import Task
 from meta_pomdp_gym.problems import GoalProblem, Problem, TabularMDP, TrajectoryProblem
+from meta_pomdp_gym.problems.kinds import check_problem
 from meta_pomdp_gym.problems.limits import check_size
-from meta_pomdp_gym.solvers.attempts import check_problem
-from meta_pomdp_wrappers.checks import BoolArray, FloatArray, integer, number
+from meta_pomdp_wrappers.checks import BoolArray, FloatArray, integer, listed, number, one_of
+from meta_pomdp_wrappers.limits import check_entries
 
 Belief = ArrayLike | FilePath
 
@@ -175,16 +176,16 @@ _TASKS: dict[str, Callable[..., Task]] = {
 
 def make_tasks(name: str, copies: int | None, **arguments: Any) -> Task | list[Task]:
     """Returns the task called `name`, or one a copy for a vector bandit with a list of seeds."""
-    if name not in _TASKS:
-        raise ValueError(f"task must be one of {', '.join(_TASKS)}, got {name!r}")
+    one_of("task", name, list(_TASKS))
     seeds = arguments.get("problem_seed")
-    if name != "Bandit" or copies is None or not np.ndim(seeds):  # type: ignore[arg-type]
+    if name != "Bandit" or copies is None or not np.iterable(seeds):
         return _TASKS[name](**arguments)
-    seeds = list(arguments.pop("problem_seed"))
+    seeds = listed("problem_seed", arguments.pop("problem_seed"))
     if len(seeds) != copies:
         raise ValueError(f"problem_seed must have {copies} entries, one a copy, got {len(seeds)}")
     if arguments.get("belief") is not None:
         raise ValueError("give belief or a sequence of problem seeds, not both")
+    check_entries("copies x arms", copies * integer("arms", arguments.get("arms") or 1))
     return [bandit(problem_seed=seed, **arguments) for seed in seeds]
 
 

@@ -9,31 +9,26 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from meta_pomdp_gym.problems.checks import sized_array
 from meta_pomdp_wrappers.checks import FloatArray, float_array
+from meta_pomdp_wrappers.limits import MIB
+from meta_pomdp_wrappers.text_files import read_text
 
 FilePath = str | os.PathLike[str]
-MAX_FILE_CHARACTERS = 32_000_000
+MAX_FILE_BYTES = 32 * MIB
 
 
 def read_lines(path: FilePath, source: str) -> list[str]:
     """Returns the lines of a UTF-8 file, which errors call `source`."""
     try:
-        with Path(path).expanduser().open(encoding="utf-8-sig") as file:
-            text = file.read(MAX_FILE_CHARACTERS + 1)
+        return read_text(Path(path).expanduser(), MAX_FILE_BYTES, source).split("\n")
     except OSError as error:
         raise ValueError(f"cannot read {source}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise ValueError(f"{source} is not UTF-8 text; save it as UTF-8") from None
-    if len(text) > MAX_FILE_CHARACTERS:
-        raise ValueError(f"{source} is too large: the limit is {MAX_FILE_CHARACTERS:,} characters")
-    return text.split("\n")
 
 
 def load_belief(belief: ArrayLike | FilePath) -> FloatArray:
     """Returns the numbers of `belief`, an array or a file. A row or a column becomes a vector."""
     if not isinstance(belief, str | os.PathLike):
-        return float_array("belief", sized_array("belief", belief))
+        return float_array("belief", belief)
     source = f"belief file {os.fspath(belief)!r}"
     table = np.array(_read_rows(read_lines(belief, source), source))
     return table.ravel() if 1 in table.shape else table

@@ -13,9 +13,8 @@ from meta_pomdp_gym.envs.tabular.catalog import make_tasks
 from meta_pomdp_gym.envs.tabular.hits import Trajectories
 from meta_pomdp_gym.envs.tabular.rendering import Scene
 from meta_pomdp_gym.envs.tabular.task import Payment
+from meta_pomdp_wrappers.base import Step, reset_needed
 from meta_pomdp_wrappers.checks import FloatArray, check_options, integer
-
-Step = tuple[int, float, bool, bool, dict[str, Any]]
 
 
 class _Walk(TabularBase, gym.Env[int, int]):
@@ -55,7 +54,7 @@ class _Walk(TabularBase, gym.Env[int, int]):
 
     def _checked(self, action: Any) -> int:
         if not self._running:
-            raise gym.error.ResetNeeded("call reset() before step()")
+            raise reset_needed()
         try:
             if 0 <= (choice := index(action)) < self._n_actions:
                 return choice
@@ -103,8 +102,8 @@ class TabularEnv(_Walk):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[int, dict[str, Any]]:
         target = check_options(options, "target").get("target")
-        if target is not None and integer("target", target, minimum=0) >= self._n_targets:
-            raise ValueError(f"target must be at most {self._n_targets - 1}, got {target}")
+        if target is not None:
+            integer("target", target, minimum=0, maximum=self._n_targets - 1)
         observation = self._start_episode(seed)
         self.target = self._beliefs.draw(0, self.np_random) if target is None else int(target)
         self._attempts, self._on_target = 0, True

@@ -10,13 +10,12 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
+from meta_pomdp_gym.envs import REWARDS
 from meta_pomdp_gym.problems import Problem
 from meta_pomdp_gym.solvers import Solution, floored_maxent_reward, minimize_regret
 from meta_pomdp_gym.solvers.paper_recipe import check_splits_into_steps, floored_paper_reward
 from meta_pomdp_gym.solvers.regret import has_closed_form
-from meta_pomdp_wrappers.checks import FloatArray, IntArray, number
-
-REWARDS = ("corrected", "paper")
+from meta_pomdp_wrappers.checks import FloatArray, IntArray, number, one_of
 
 
 @dataclass(frozen=True)
@@ -28,8 +27,7 @@ class Payment:
 
     def check(self, problem: Problem) -> None:
         """Refuses a payment that cannot be made on `problem`, without solving it."""
-        if self.reward not in REWARDS:
-            raise ValueError(f"reward must be one of {REWARDS}, got {self.reward!r}")
+        one_of("reward", self.reward, REWARDS)
         if self.penalty is not None:
             number("penalty", self.penalty, maximum=0)
         if self.reward == "paper":

@@ -14,8 +14,9 @@ from meta_pomdp_gym.envs.tabular.base import METADATA, TabularBase
 from meta_pomdp_gym.envs.tabular.catalog import make_tasks
 from meta_pomdp_gym.envs.tabular.rendering import Scene
 from meta_pomdp_gym.problems import Problem
-from meta_pomdp_gym.problems.limits import check_entries
+from meta_pomdp_wrappers.base import reset_needed
 from meta_pomdp_wrappers.checks import BoolArray, FloatArray, IntArray, check_options, integer
+from meta_pomdp_wrappers.limits import check_entries
 
 Copies = IntArray | slice
 # Rewards, terminations and truncations.
@@ -46,9 +47,10 @@ class VectorWalk(TabularBase, VectorEnv[IntArray, IntArray, Any], ABC):
         self.num_envs = integer("num_envs", num_envs)
         check_entries("num_envs", num_envs)
         self.max_attempts = integer("max_attempts", max_attempts)
+        self._max_steps = None
         # As in `gym.make`, -1 lifts the limit.
-        unlimited = max_episode_steps in (None, -1)
-        self._max_steps = None if unlimited else integer("max_episode_steps", max_episode_steps)
+        if max_episode_steps is not None and not np.array_equal(max_episode_steps, -1):
+            self._max_steps = integer("max_episode_steps", max_episode_steps)
         self.autoreset_mode = _check_mode(autoreset_mode)
         self.metadata = {**METADATA, "autoreset_mode": self.autoreset_mode}
         self._load(make_tasks(task, num_envs, **arguments), render_mode)
@@ -100,7 +102,7 @@ class VectorWalk(TabularBase, VectorEnv[IntArray, IntArray, Any], ABC):
     ) -> tuple[IntArray, FloatArray, BoolArray, BoolArray, dict[str, Any]]:
         waiting = self._waiting
         if waiting is None:
-            raise gym.error.ResetNeeded("call reset() before step()")
+            raise reset_needed()
         if len(waiting) and self.autoreset_mode is AutoresetMode.DISABLED:
             raise gym.error.ResetNeeded(f"the episode of copy {waiting[0]} is over: reset it")
         rewards, terminated, truncated = self._advance(self._checked(actions))

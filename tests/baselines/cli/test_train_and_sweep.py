@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from meta_pomdp_baselines.cli import main
-from meta_pomdp_baselines.cli.run_options import keywords
+from meta_pomdp_baselines.cli.values import keywords
 from meta_pomdp_baselines.runs import RunFolder, RunSettings
 from meta_pomdp_baselines.sweeps import Outcome, pools
 

@@ -10,6 +10,7 @@ from meta_pomdp_baselines.runs import train
 from meta_pomdp_baselines.sweeps import Outcome
 
 HOPPER = ("Hopper-v5",)
+NUMBERS = dict.fromkeys(("return", "entropy", "worst_case"), float)
 
 
 def in_this_process(jobs, out, on_outcome, **options):
@@ -20,6 +21,10 @@ def in_this_process(jobs, out, on_outcome, **options):
         outcomes.append(Outcome(job, "trained"))
         on_outcome(outcomes[-1])
     return outcomes
+
+
+def first_number(table, agent):
+    return float(table.partition(f", {agent} ")[2].split()[0])
 
 
 @pytest.fixture(scope="module")
@@ -47,14 +52,16 @@ def test_each_run_leaves_its_curve_and_each_figure_its_picture(trained):
     assert {path.stem for path in trained.glob("*.png")} == {"figure8", "stress", "adversary"}
     assert len(list(trained.glob("curves/*.csv"))) == 5
     assert len(list(trained.glob("stress/*.csv"))) == 2
-    last = read_rows(trained / "curves/Hopper-v5_sac_seed0.csv", {}, float)[-1]
+    last = read_rows(trained / "curves/Hopper-v5_sac_seed0.csv", NUMBERS)[-1]
     assert last["worst_case"] == pytest.approx(last["return"] + 0.2 * last["entropy"])
-    assert f"{last['return']:.2f}" in figure8.table(trained)
+    assert first_number(figure8.table(trained), "SAC") == pytest.approx(last["return"], abs=0.05)
 
 
 def test_the_stress_report_is_of_the_policy_that_ends_the_curve(trained):
-    curve = read_rows(trained / "curves/Hopper-v5_td3_seed0.csv", {}, float)
-    assert f"TD3  {curve[-1]['return']:.2f}" in stress.table(trained)
+    curve = read_rows(trained / "curves/Hopper-v5_td3_seed0.csv", NUMBERS)
+    assert first_number(stress.table(trained), "TD3") == pytest.approx(
+        curve[-1]["return"], abs=0.05
+    )
 
 
 def test_a_recorded_run_is_not_repeated_and_a_longer_one_is_kept(results):

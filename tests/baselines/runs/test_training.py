@@ -208,7 +208,7 @@ def test_bad_settings_leave_no_folder(settings, message, tmp_path):
         ({"seed": -1}, "seed must be at least 0"),
         ({"seed": 2**32}, "seed must be at most"),
         ({"temperature": float("nan")}, "temperature must be finite"),
-        ({"stock": "no"}, "stock must be true or false"),
+        ({"stock": "no"}, "stock must be True or False"),
         ({"eval_every": 0}, "eval_every must be at least 1"),
         ({"env_kwargs": {"x": float("nan")}}, "env_kwargs must not hold NaN"),
         ({"env_kwargs": [1]}, "env_kwargs must be a table"),
@@ -329,8 +329,10 @@ def test_files_saved_on_windows_read_the_same(out, template):
     np.testing.assert_equal(RunFolder(out).curve(), RunFolder(template).curve())
 
 
-def test_a_curve_that_a_spreadsheet_sorted_reads_the_same(out):
-    (out / "curve.csv").write_text('Step,Worst case\n10,"-Inf"\n,\n0,1.5E+3\n')
+@pytest.mark.parametrize("separator", ",;\t")
+def test_a_curve_that_was_sorted_and_annotated_in_a_spreadsheet_reads_the_same(out, separator):
+    text = 'Step,Worst case,Remarks\n10,"-Inf",fell\n,,\n0,1.5E+3,\n'
+    (out / "curve.csv").write_text(text.replace(",", separator))
     np.testing.assert_equal(
         RunFolder(out).curve(), {"step": [0, 10], "worst_case": [1500, -np.inf]}
     )
@@ -340,7 +342,7 @@ def test_a_curve_that_a_spreadsheet_sorted_reads_the_same(out):
     ("text", "message"),
     [
         ("", "a header and at least one row"),
-        ("step;return\n0;1,5\n", "separated by commas"),
+        ("step;return\n0;1,5\n", "line 2: return must be a number .* with a decimal point"),
         ("step,return\n0,1\n10", "line 3: expected 2 cells, got 1"),
         ("step,return\n0,#NAME?\n", "line 2: return must be a number"),
         ("step,return\n0,1\n0,2\n", "one row a step"),

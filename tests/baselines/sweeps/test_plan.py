@@ -60,7 +60,7 @@ def test_a_file_saved_on_windows_reads_the_same(file):
     file.write_text(FILE, encoding="utf-8-sig", newline="\r\n")
     assert read_sweep(file) == jobs
     file.write_text(FILE, encoding="utf-16")
-    with pytest.raises(ValueError, match="not TOML saved as UTF-8"):
+    with pytest.raises(ValueError, match="is not UTF-8 text"):
         read_sweep(file)
 
 
@@ -75,7 +75,7 @@ def test_a_file_saved_on_windows_reads_the_same(file):
         ('["0-1", 7]', "5", r'ambiguous: write \[5\].*"0-4"'),
         ('["0-1", 7]', '["0-1", 1]', "seeds holds 1 more than once"),
         ('["0-1", 7]', '"3-1"', "rising ranges"),
-        ('["0-1", 7]', '"0-99999999999999999999"', "at most 100000 runs"),
+        ('["0-1", 7]', '"0-99999999999999999999"', "at most 100,000 runs"),
         ('["sac", "td3"]', '["sac", "ppo"]', "agent must be one of"),
         ('["sac", "td3"]', "[1]", "agents must be a list of names"),
         ('per_env."Ant-v5"', 'per_env."Ant-v4"', "did you mean 'Ant-v5'"),

@@ -106,7 +106,7 @@ def test_each_mdp_has_a_safe_policy_but_none_is_safe_in_both():
     ("mdps", "error", "message"),
     [
         ([], ValueError, "mdps is empty"),
-        (bandit(2), TypeError, "mdps must be a sequence"),
+        (bandit(2), TypeError, "mdps must be a list"),
         ([*mirrored(), "Taxi"], TypeError, r"mdps\[2\] must be a TabularMDP"),
         ([bandit(2)], ValueError, r"mdps\[0\] has no reward"),
         ([*mirrored(), *random_game(0)], ValueError, r"mdps\[2\] has \(3, 3, 2\)"),

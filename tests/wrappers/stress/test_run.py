@@ -199,7 +199,7 @@ def test_no_mean_over_cut_off_episodes_passes_for_an_estimate():
     ("arguments", "error", "message"),
     [
         ({"policies": {}}, ValueError, "policies is empty"),
-        ({"policies": {"a": still, "b": 3}}, TypeError, "'b': policy must be"),
+        ({"policies": {"a": still, "b": 3}}, TypeError, r"policies\['b'\]: policy must be"),
         ({"policies": {"a": still, "a + noise 0.1": still}}, ValueError, "noisy form"),
         ({"policies": [still, WOBBLY]}, TypeError, "several policies need names"),
         ({"policies": WOBBLY, "noise": [0.1]}, ValueError, "only added to a policy with no"),

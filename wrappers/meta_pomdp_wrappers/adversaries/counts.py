@@ -53,10 +53,8 @@ class CountAdversary(LearningAdversary):
                 "action_space must be Discrete, MultiDiscrete or MultiBinary, got "
                 f"{action_space!r}; GaussianAdversary takes a Box of floats"
             )
-        if not isinstance(factored, bool):
-            raise TypeError(f"factored must be True or False, got {factored!r}")
         self.prior = checks.positive("prior", prior)
-        self.factored = factored
+        self.factored = checks.flag("factored", factored)
         self._retained = 1.0 if self.memory is None else math.exp(-1 / self.memory)
         self._actions = DiscreteActions(action_space)
         self._observations = _indexed(observation_space)

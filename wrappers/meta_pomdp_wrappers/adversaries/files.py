@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import json
 import os
-import uuid
 import zipfile
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
+from meta_pomdp_wrappers import checks
 from meta_pomdp_wrappers.adversaries.counts import CountAdversary
 from meta_pomdp_wrappers.adversaries.gaussian import GaussianAdversary
 from meta_pomdp_wrappers.adversaries.learning import LearningAdversary
+from meta_pomdp_wrappers.atomic import replacing
+from meta_pomdp_wrappers.limits import MAX_ARCHIVE_BYTES, check_bytes
 
 FORMAT_VERSION = 1
 _KINDS = {kind.__name__: kind for kind in (CountAdversary, GaussianAdversary)}
@@ -50,22 +51,18 @@ def save_adversary(adversary: LearningAdversary, path: str | os.PathLike[str]) -
         "frozen": adversary.frozen,
     }
     arrays: dict[str, Any] = {"header": np.array(json.dumps(header)), **adversary.state_dict()}
-    partial = Path(path).with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        with partial.open("xb") as file:
-            np.savez(file, **arrays)
-        partial.replace(path)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
-    finally:
-        partial.unlink(missing_ok=True)
+    with replacing(checks.path("path", path)) as file:
+        np.savez(file, **arrays)
 
 
 def load_adversary(path: str | os.PathLike[str]) -> LearningAdversary:
     """Returns the adversary that `save_adversary` wrote to `path`. No code in the file is run."""
-    with Path(path).open("rb") as file:
+    with checks.path("path", path).open("rb") as file:
+        check_bytes(path, os.fstat(file.fileno()).st_size, MAX_ARCHIVE_BYTES)
         try:
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+                members = zipfile.ZipFile(file).infolist()
+                check_bytes("it", sum(member.file_size for member in members), MAX_ARCHIVE_BYTES)
                 header = json.loads(str(archive["header"]))
                 if (version := header["format_version"]) == FORMAT_VERSION:
                     return _rebuild(header, archive)

@@ -176,7 +176,7 @@ class GaussianAdversary(LearningAdversary):
             rows = range(batches.size(observations))
             flat = [spaces.flatten(space, batches.take(observations, row)) for row in rows]
             return np.array(flat, dtype=np.float64)
-        features = np.asarray(observations, dtype=np.float64)
+        features = checks.float_array("observations", observations)
         if features.shape[1:] != space.shape:
             raise ValueError(f"observations must be a batch from {space}, got {features.shape}")
         return features.reshape(len(features), self._size)

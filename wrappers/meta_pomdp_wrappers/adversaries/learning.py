@@ -78,7 +78,7 @@ class LearningAdversary(ABC):
     def load_state_dict(self, state: Mapping[str, np.ndarray]) -> None:
         """Restores what `state_dict` returned, bit for bit. A bad state changes nothing."""
         own = self._state()
-        if set(state) != set(own):
+        if set(checks.instance("state", state, Mapping)) != set(own):  # type: ignore[type-abstract]
             raise ValueError(f"state must hold {sorted(own)}, got {sorted(state)}")
         arrays = {name: checks.float_array(f"state[{name!r}]", state[name]) for name in own}
         for name, array in arrays.items():

@@ -13,8 +13,9 @@ from meta_pomdp_wrappers.adversaries.learning import LearningAdversary
 from meta_pomdp_wrappers.base import TaskWrapper
 from meta_pomdp_wrappers.batches import snapshot
 from meta_pomdp_wrappers.policies import ByReference, as_density
+from meta_pomdp_wrappers.policies.adapt import Spaces
 
-Adapter = Callable[[Any, gym.Space[Any], gym.Space[Any]], Any]
+Adapter = Callable[[Any, Spaces, str], Any]
 
 
 class Opponent:
@@ -44,7 +45,7 @@ class Opponent:
             adversary.check_spaces(observation_space, action_space)
             self.adversary, self.as_passed = deepcopy(adversary), deepcopy(adversary)
         else:
-            self.adversary = adapt(adversary, observation_space, action_space)
+            self.adversary = adapt(adversary, (observation_space, action_space), "adversary")
             self.as_passed = ByReference(self.adversary)
 
     def start_over(self) -> None:
@@ -74,20 +75,6 @@ class OpposedWrapper(TaskWrapper):
             self._opponent.start_over()
         self._observation = snapshot(observation)
         return observation, info
-
-
-def require_env(env: Any) -> None:
-    """Raises `TypeError` unless `env` is a single environment."""
-    if not isinstance(env, gym.Env):
-        raise TypeError(
-            f"env must be a single Gymnasium environment, got {type(env).__name__}; "
-            "meta_pomdp_wrappers.vector has the wrappers for a VectorEnv"
-        )
-
-
-def reset_needed() -> gym.error.ResetNeeded:
-    """Returns the error for a step that has no observation before it."""
-    return gym.error.ResetNeeded("call reset() before step()")
 
 
 def unpayable(action: Any, log_q: float) -> ValueError:

@@ -11,11 +11,9 @@ from meta_pomdp_wrappers.actions import BoxActions, actions_of
 from meta_pomdp_wrappers.adversaries.opponent import (
     Opponent,
     OpposedWrapper,
-    require_env,
-    reset_needed,
 )
 from meta_pomdp_wrappers.adversaries.takeaway import takeaway_cost
-from meta_pomdp_wrappers.base import Step
+from meta_pomdp_wrappers.base import Step, require_env, reset_needed
 from meta_pomdp_wrappers.batches import snapshot
 from meta_pomdp_wrappers.policies.adapt import as_centres
 
@@ -49,9 +47,9 @@ class TakeawayReward(OpposedWrapper):
         if not isinstance(actions, BoxActions):
             raise TypeError(f"env's actions must be a Box of floats, got {env.action_space}")
         self._actions = actions.require_bounds("TakeawayReward")
-        self.depth = checks.number("depth", depth, minimum=0)
+        self.depth = checks.non_negative("depth", depth)
         self.width = checks.positive("width", width)
-        opponent = Opponent(adversary, env.observation_space, env.action_space, _as_centres)
+        opponent = Opponent(adversary, env.observation_space, env.action_space, as_centres)
         super().__init__(env, opponent, depth=self.depth, width=self.width)
 
     def step(self, action: Any) -> Step:
@@ -71,9 +69,3 @@ class TakeawayReward(OpposedWrapper):
         if self._opponent.learns:
             return self.adversary.centres(observations)
         return self.adversary.mode(observations)
-
-
-def _as_centres(
-    adversary: Any, observation_space: gym.Space[Any], action_space: gym.Space[Any]
-) -> Any:
-    return as_centres(adversary, (observation_space, action_space))

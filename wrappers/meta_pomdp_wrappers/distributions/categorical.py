@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -49,6 +49,25 @@ class Categorical(Distribution):
         self._tables = tables
         self._rows = rows
         self._actions = actions
+
+    @classmethod
+    def from_rows(cls, probabilities: Sequence[FloatArray], actions: DiscreteActions) -> Self:
+        """Takes the probabilities `(batch, choices)` of each dimension."""
+        tables = [ProbabilityTable(part) for part in probabilities]
+        return cls(tables, np.arange(len(tables[0])), actions)
+
+    @classmethod
+    def from_logits(cls, logits: FloatArray, actions: DiscreteActions) -> Self:
+        """Returns the softmax of rows that hold each dimension's logits in turn."""
+        probabilities = []
+        for part in np.split(logits, np.cumsum(actions.sizes)[:-1], axis=1):
+            largest = part.max(axis=1, keepdims=True)
+            if not np.isfinite(largest).all():
+                row = part[np.isfinite(largest).argmin()]
+                raise ValueError(f"logits must be finite, or -inf for some actions, got {row}")
+            weights = np.exp(part - largest)
+            probabilities.append(weights / weights.sum(axis=1, keepdims=True))
+        return cls.from_rows(probabilities, actions)
 
     def sample(self, rng: np.random.Generator) -> tuple[NDArray[Any], FloatArray]:
         indices = np.array([table.draw(self._rows, rng) for table in self._tables]).T

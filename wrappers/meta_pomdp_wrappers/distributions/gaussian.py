@@ -38,10 +38,7 @@ class TanhGaussian(Distribution):
         """Scores the draw before the tanh, which stays exact where the action saturates."""
         noise = rng.standard_normal(self._mean.shape)
         raw = self._mean + self._std * noise
-        # -log(1 - tanh(x)**2) is 2 * logaddexp(x, -x) - log(4).
-        terms = 2 * np.logaddexp(raw, -raw) - 0.5 * noise * noise - self._log_std
-        constant = raw.shape[1] * (LOG_SQRT_2PI + math.log(4))
-        return self._actions.from_unit(np.tanh(raw)), np.add.reduce(terms, axis=1) - constant
+        return self._actions.from_unit(np.tanh(raw)), tanh_log_prob(raw, noise, self._log_std)
 
     def log_prob(self, actions: ArrayLike) -> FloatArray:
         """Where float32 cannot resolve the density, returns its average around the action."""
@@ -129,6 +126,13 @@ class TruncatedGaussian(Distribution):
 
     def _log_prob(self, z: FloatArray) -> FloatArray:
         return (-0.5 * z * z - np.log(self._std * self._mass) - LOG_SQRT_2PI).sum(axis=1)
+
+
+def tanh_log_prob(raw: FloatArray, noise: FloatArray, log_std: NDArray[Any]) -> FloatArray:
+    """Returns the log-density of each row of `tanh(raw)`, which standard normal `noise` drew."""
+    # -log(1 - tanh(x)**2) is 2 * logaddexp(x, -x) - log(4).
+    terms = 2 * np.logaddexp(raw, -raw) - 0.5 * noise * noise - log_std
+    return np.add.reduce(terms, axis=1) - raw.shape[1] * (LOG_SQRT_2PI + math.log(4))
 
 
 def log_normal_mass(low: FloatArray, high: FloatArray) -> FloatArray:

@@ -38,7 +38,9 @@ class DynamicsWrapper(TaskWrapper):
 
     def __init__(self, env: gym.Env[Any, Any], **arguments: Any) -> None:
         if not is_mujoco(env):
-            raise TypeError(f"{type(self).__name__} needs a single MuJoCo task, got {env!r}")
+            raise TypeError(
+                f"env must be a single MuJoCo task for {type(self).__name__}, got {env!r}"
+            )
         super().__init__(env, **arguments)
         self._position = sum(isinstance(layer, DynamicsWrapper) for layer in layers(env))
         self._seeds = np.random.SeedSequence()

@@ -38,14 +38,14 @@ class Push(DynamicsWrapper):
         duration: float = 0.1,
     ) -> None:
         super().__init__(env, force=force, body=body, interval=interval, duration=duration)
-        self.force = checks.number("force", force, minimum=0)
+        self.force = checks.non_negative("force", force)
         if not hasattr(self._task, "dt"):
             raise ValueError("Push needs the task's `dt`, the length of a step in seconds")
         model, step_time = self._task.model, self._task.dt
         self._body = int(model.jnt_bodyid[0]) if body is None else self._body_id(body)
         if model.body_weldid[self._body] == 0:
             raise ValueError(f"body {body!r} is fixed to the world, so a push would not move it")
-        self._chance = step_time / (step_time + checks.number("interval", interval, minimum=0))
+        self._chance = step_time / (step_time + checks.non_negative("interval", interval))
         self._steps = max(1, round(checks.positive("duration", duration) / step_time))
         self._begin_episode(np.random.default_rng())
 
@@ -54,7 +54,7 @@ class Push(DynamicsWrapper):
         """Returns pushes of `share` times the robot's weight, which suits robots of any size."""
         model = cls(env, 0.0)._task.model
         weight = _GRAVITY * float(model.body_subtreemass[model.body_rootid[model.jnt_bodyid[0]]])
-        return cls(env, checks.number("share", share, minimum=0) * weight)
+        return cls(env, checks.non_negative("share", share) * weight)
 
     def step(self, action: Any) -> Step:
         if self._wait:

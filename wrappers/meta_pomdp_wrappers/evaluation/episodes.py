@@ -6,7 +6,7 @@ Every episode that starts also ends, so short episodes are not favoured.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from copy import deepcopy
 from dataclasses import dataclass
@@ -21,9 +21,7 @@ from numpy.typing import NDArray
 from meta_pomdp_wrappers import batches
 from meta_pomdp_wrappers.adversaries import LearningAdversary
 from meta_pomdp_wrappers.checks import BoolArray, FloatArray, IntArray
-from meta_pomdp_wrappers.making import make_env
-
-EnvSource = str | Callable[[], gym.Env[Any, Any]] | gym.Env[Any, Any] | VectorEnv[Any, Any, Any]
+from meta_pomdp_wrappers.making import EnvSource, make_copy
 
 # Past these, a larger batch saves less than its copies cost.
 _SCALAR_COPIES = 16
@@ -99,24 +97,14 @@ def open_episodes(
         return _VectorEpisodes(env, count, seed)
     if isinstance(env, gym.Env):
         return _ScalarEpisodes([env], count, seed)
-    if not (isinstance(env, str) or callable(env)):
-        raise TypeError(
-            f"env must be an id, a factory or a Gymnasium environment, got {type(env).__name__}"
-        )
-
-    def make() -> gym.Env[Any, Any]:
-        made = make_env(env, disable_env_checker=True) if isinstance(env, str) else env()
-        if not isinstance(made, gym.Env):
-            raise TypeError(f"the env factory must return a Gymnasium environment, got {made!r}")
-        return cleanup.enter_context(made)
-
-    first = make()
+    first = cleanup.enter_context(make_copy(env))
     if in_turn:
         return _ScalarEpisodes([first], count, seed)
     if isinstance(env, str) and first.spec and first.spec.vector_entry_point:
         vector = cleanup.enter_context(closing(gym.make_vec(env, min(count, _VECTOR_COPIES))))
         return _VectorEpisodes(vector, count, seed)
-    copies = [first, *(make() for _ in range(min(count, _SCALAR_COPIES) - 1))]
+    others = range(min(count, _SCALAR_COPIES) - 1)
+    copies = [first, *(cleanup.enter_context(make_copy(env)) for _ in others)]
     if len({id(copy.unwrapped) for copy in copies}) < len(copies):
         raise ValueError("the env factory must make a new environment each time it is called")
     return _ScalarEpisodes(copies, count, seed)

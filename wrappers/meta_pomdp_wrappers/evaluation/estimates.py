@@ -10,6 +10,8 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
+from meta_pomdp_wrappers import checks
+
 CONFIDENCE = 0.95
 
 
@@ -36,7 +38,9 @@ class Estimate:
     @classmethod
     def of_mean(cls, samples: ArrayLike, kind: Kind = Kind.ESTIMATE) -> Estimate:
         """Returns the mean of independent samples, with Student's t interval."""
-        values = np.asarray(samples, dtype=np.float64)
+        values, kind = checks.float_array("samples", samples), checks.instance("kind", kind, Kind)
+        if values.ndim != 1 or not values.size:
+            raise ValueError(f"samples must be a list of numbers, got shape {values.shape}")
         mean = float(values.mean())
         if math.isnan(mean):
             return cls(mean, Kind.UNKNOWN)

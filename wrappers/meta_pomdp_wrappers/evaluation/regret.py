@@ -9,10 +9,10 @@ import numpy as np
 
 from meta_pomdp_wrappers import checks
 from meta_pomdp_wrappers.checks import BoolArray, IntArray
-from meta_pomdp_wrappers.evaluation.episodes import EnvSource
 from meta_pomdp_wrappers.evaluation.estimates import Estimate, Kind
 from meta_pomdp_wrappers.evaluation.report import Report
 from meta_pomdp_wrappers.evaluation.rollouts import MAX_STEPS, Progress, rollouts
+from meta_pomdp_wrappers.making import EnvSource
 
 
 @dataclass(frozen=True, eq=False)

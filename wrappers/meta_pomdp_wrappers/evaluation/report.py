@@ -5,15 +5,16 @@ from __future__ import annotations
 import json
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from meta_pomdp_wrappers import checks
 from meta_pomdp_wrappers.evaluation.estimates import CONFIDENCE, Estimate
+from meta_pomdp_wrappers.text import text_table
 
 
 class Report(ABC):
@@ -37,21 +38,12 @@ class Report(ABC):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Writes `to_json` to a file."""
-        Path(path).write_text(self.to_json() + "\n", encoding="utf-8")
+        checks.path("path", path).write_text(self.to_json() + "\n", encoding="utf-8")
 
     def __str__(self) -> str:
         rows = [(name, *estimate.cells()) for name, estimate in self.summary().items()]
         header = ("", "mean", f"{CONFIDENCE:.0%} interval", "kind")
-        return f"{self.title()}\n{table([header, *rows], '<>><')}"
-
-
-def table(rows: Sequence[Sequence[str]], alignments: str) -> str:
-    """Lays out text in columns. `alignments` has a `<` or a `>` for each."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    layout = "  ".join(
-        f"{{:{side}{width}}}" for side, width in zip(alignments, widths, strict=True)
-    )
-    return "\n".join(layout.format(*row).rstrip() for row in rows)
+        return f"{self.title()}\n{text_table([header, *rows], '<>><')}"
 
 
 def _plain(value: Any) -> Any:

@@ -47,7 +47,7 @@ class ReturnReport(Report):
 
     def at_temperature(self, temperature: float) -> ReturnReport:
         """Returns the report on the same rollouts at another temperature."""
-        return replace(self, temperature=checks.number("temperature", temperature, minimum=0))
+        return replace(self, temperature=checks.non_negative("temperature", temperature))
 
     def score(self, bonuses: FloatArray) -> FloatArray:
         """Returns `returns + temperature * bonuses`, in which `0 * inf` is 0."""
@@ -58,7 +58,7 @@ class ReturnReport(Report):
 
         Its mean is an upper bound on the worst case, and is finite for every policy.
         """
-        if width not in self.min_width_bonuses:
+        if checks.number("width", width) not in self.min_width_bonuses:
             raise ValueError(
                 f"width must be one of those recorded, {list(self.min_width_bonuses)}, got "
                 f"{width}; evaluate records its `widths` for a memoryless policy on Box actions"

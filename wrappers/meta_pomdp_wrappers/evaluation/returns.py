@@ -12,9 +12,9 @@ from meta_pomdp_wrappers import checks
 from meta_pomdp_wrappers.actions import BoxActions
 from meta_pomdp_wrappers.checks import FloatArray
 from meta_pomdp_wrappers.distributions import Moments
-from meta_pomdp_wrappers.evaluation.episodes import EnvSource
 from meta_pomdp_wrappers.evaluation.return_report import ReturnReport
 from meta_pomdp_wrappers.evaluation.rollouts import MAX_STEPS, Progress, Rollouts, Steps, rollouts
+from meta_pomdp_wrappers.making import EnvSource
 
 WIDTHS = (0.05, 0.1, 0.2)
 # Enough to hide NumPy's cost a call, and few enough to stay in the cache.
@@ -53,7 +53,7 @@ def evaluate(
         >>> report.lengths, report.worst_case
         (array([200, 200, 200]), array([-inf, -inf, -inf]))
     """
-    temperature = checks.number("temperature", temperature, minimum=0)
+    temperature = checks.non_negative("temperature", temperature)
     with rollouts(
         env, policy, episodes=episodes, seed=seed, max_steps=max_steps, progress=progress
     ) as run:
@@ -78,9 +78,23 @@ def min_width_bonus(
         >>> min_width_bonus([0.0, 0.4**2], width=0.2).round(6)
         array([-0.690499,  0.502648])
     """
-    spread = np.maximum(variance, np.square(width))
-    error = np.asarray(variance if squared_error is None else squared_error, dtype=np.float64)
-    return 0.5 * (np.log(2 * np.pi * spread) + error / spread)
+    if squared_error is None:
+        squared_error = variance
+    given = {"variance": variance, "width": width, "squared_error": squared_error}
+    arrays = [checks.float_array(name, value) for name, value in given.items()]
+    for name, array in zip(given, arrays, strict=True):
+        if not (array.size and array.min() >= 0):
+            raise ValueError(f"{name} must hold numbers of at least 0, got {given[name]!r}")
+    try:
+        return _bonus(*arrays)
+    except ValueError:
+        shapes = ", ".join(str(array.shape) for array in arrays)
+        raise ValueError(f"{', '.join(given)} must broadcast, but have shapes {shapes}") from None
+
+
+def _bonus(variance: FloatArray, width: FloatArray, squared_error: FloatArray) -> FloatArray:
+    spread = np.maximum(variance, width * width)
+    return 0.5 * (np.log(2 * np.pi * spread) + squared_error / spread)
 
 
 class ReturnTally:
@@ -88,9 +102,7 @@ class ReturnTally:
 
     def __init__(self, run: Rollouts, widths: Iterable[float]) -> None:
         self._run = run
-        if not isinstance(widths, Iterable):
-            raise TypeError(f"widths must be a list of numbers, got {widths!r}")
-        self._widths = sorted({checks.positive("each of widths", width) for width in widths})
+        self._widths = checks.grid("widths", widths, checks.positive)
         if not isinstance(run.actions, BoxActions):
             self._widths = []
         self._width_axis = np.reshape(self._widths, (-1, 1, 1))
@@ -128,7 +140,7 @@ class ReturnTally:
             mean, variance = Moments.join(self._pending_moments)()
             # Scoring the action taken keeps this a true bound where the moments are approximate.
             error = self._run.actions.to_unit(np.concatenate(actions)) - mean
-            terms.extend(min_width_bonus(variance, self._width_axis, error * error).sum(axis=2))
+            terms.extend(_bonus(variance, self._width_axis, error * error).sum(axis=2))
         numbers = np.concatenate(episodes)
         for sums, term in zip(self._sums, terms, strict=True):
             np.add.at(sums, numbers, term)

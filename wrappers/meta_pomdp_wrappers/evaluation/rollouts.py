@@ -13,7 +13,8 @@ from meta_pomdp_wrappers import batches, checks
 from meta_pomdp_wrappers.actions import actions_of
 from meta_pomdp_wrappers.checks import IntArray
 from meta_pomdp_wrappers.evaluation.actors import Decision, actor_for
-from meta_pomdp_wrappers.evaluation.episodes import EnvSource, Episodes, Outcome, open_episodes
+from meta_pomdp_wrappers.evaluation.episodes import Episodes, Outcome, open_episodes
+from meta_pomdp_wrappers.making import EnvSource
 from meta_pomdp_wrappers.policies import FunctionPolicy, NoisyPolicy, as_policy
 
 Progress = Callable[[int], object]
@@ -84,12 +85,12 @@ def rollouts(
     progress: Progress | None = None,
 ) -> Iterator[Rollouts]:
     """Opens the environments for `evaluate` and its like, which document the arguments."""
-    episodes = checks.integer("episodes", episodes)
-    if episodes > MAX_EPISODES:
-        raise ValueError(f"episodes must be at most {MAX_EPISODES:,}, got {episodes:,}")
+    episodes = checks.integer("episodes", episodes, maximum=MAX_EPISODES)
     max_steps = checks.integer("max_steps", max_steps)
     if seed is not None:
         seed = checks.integer("seed", seed, minimum=0)
+    if progress is not None:
+        checks.function("progress", progress)
     policy = as_policy(policy)
     with ExitStack() as cleanup:
         source = open_episodes(env, episodes, seed, cleanup, in_turn=_may_keep_state(policy))

@@ -25,7 +25,9 @@ class ByReference:
         return self
 
 
-def as_policy(policy: Any, fit_to: Spaces | None = None) -> Policy | MemoryPolicy:
+def as_policy(
+    policy: Any, fit_to: Spaces | None = None, name: str = "policy"
+) -> Policy | MemoryPolicy:
     """Adapts a policy, an SB3 model or a plain function, to observation and action spaces."""
     if isinstance(policy, ByReference):
         policy = policy.policy
@@ -37,42 +39,43 @@ def as_policy(policy: Any, fit_to: Spaces | None = None) -> Policy | MemoryPolic
         return policy
     if hasattr(policy, "state_dict") and callable(policy):
         raise TypeError(
-            f"policy is a network, {type(policy).__name__}, whose outputs could mean anything: "
-            "wrap it in GaussianPolicy, or in a function from one observation to one action"
+            f"{name} is a network, {type(policy).__name__}, whose outputs could mean anything: "
+            "wrap it in GaussianPolicy or CategoricalPolicy, or in a function from one "
+            "observation to one action"
         )
     if callable(policy):
         return FunctionPolicy(policy)
     raise TypeError(
-        "policy must be an object with sample and log_prob, an SB3 model, or a function from an "
+        f"{name} must be an object with sample and log_prob, an SB3 model, or a function from an "
         f"observation to an action, got {type(policy).__name__}; TabularPolicy adapts an array, "
         "and meta_pomdp_baselines.models.load_policy opens a file"
     )
 
 
-def as_density(
-    adversary: Any, observation_space: spaces.Space[Any], action_space: spaces.Space[Any]
-) -> Policy:
+def as_density(adversary: Any, fit_to: Spaces, name: str) -> Policy:
     """Adapts a policy that is to score actions, and refuses one that cannot."""
-    policy = as_policy(adversary, (observation_space, action_space))
+    policy = as_policy(adversary, fit_to, name)
     if isinstance(policy, FunctionPolicy | MemoryPolicy):
         raise TypeError(
-            "adversary must have log_prob(observations, actions), which a plain function and a "
+            f"{name} must have log_prob(observations, actions), which a plain function and a "
             "policy with memory lack"
         )
     if isinstance(policy, DistributionPolicy) and not policy.has_density:
         raise ValueError(
-            f"adversary has no density: the actions of this {type(adversary).__name__} are "
+            f"{name} has no density: the actions of this {type(adversary).__name__} are "
             "deterministic or clipped; NoisyPolicy gives it one"
         )
     return policy
 
 
-def as_centres(policy: Any, fit_to: Spaces | None = None) -> DistributionPolicy | FunctionPolicy:
+def as_centres(
+    policy: Any, fit_to: Spaces | None = None, name: str = "policy"
+) -> DistributionPolicy | FunctionPolicy:
     """Adapts a policy of which only the deterministic action is wanted."""
-    adapted = as_policy(policy, fit_to)
+    adapted = as_policy(policy, fit_to, name)
     if not isinstance(adapted, DistributionPolicy | FunctionPolicy):
         raise TypeError(
-            f"the policy must have a deterministic action, and {type(policy).__name__} states none"
+            f"{name} must have a deterministic action, and {type(policy).__name__} states none"
         )
     return adapted
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from meta_pomdp_wrappers import batches
+from meta_pomdp_wrappers import batches, checks
 from meta_pomdp_wrappers.checks import FloatArray
 
 
@@ -15,7 +15,7 @@ class FunctionPolicy:
     """Calls a function from one observation to one action. Its probabilities are unknown (NaN)."""
 
     def __init__(self, fn: Callable[[Any], Any]) -> None:
-        self.fn = fn
+        self.fn = checks.function("fn", fn)
 
     def mode(self, observations: Any) -> list[Any]:
         """Returns the function's action at each observation."""

@@ -13,6 +13,7 @@ from meta_pomdp_wrappers import batches, checks
 from meta_pomdp_wrappers.actions import BoxActions
 from meta_pomdp_wrappers.distributions import TanhGaussian
 from meta_pomdp_wrappers.policies.interfaces import DistributionPolicy, require_same_actions
+from meta_pomdp_wrappers.policies.outputs import output_rows
 
 
 class GaussianPolicy(DistributionPolicy):
@@ -33,12 +34,9 @@ class GaussianPolicy(DistributionPolicy):
     def __init__(
         self, fn: Callable[[Any], tuple[ArrayLike, ArrayLike]], action_space: spaces.Space[Any]
     ) -> None:
-        if not callable(fn):
-            raise TypeError(f"fn must be callable, got {fn!r}")
-        if not isinstance(action_space, spaces.Box):
-            raise TypeError(f"action_space must be a Box, got {action_space!r}")
-        self.fn = fn
-        self._actions = BoxActions(action_space).require_bounds("GaussianPolicy")
+        box = checks.instance("action_space", action_space, spaces.Box)
+        self.fn = checks.function("fn", fn)
+        self._actions = BoxActions(box).require_bounds("GaussianPolicy")
 
     def distribution(self, observations: Any) -> TanhGaussian:
         result = self.fn(observations)
@@ -58,13 +56,7 @@ class GaussianPolicy(DistributionPolicy):
         return self
 
     def _rows(self, name: str, value: Any, count: int) -> checks.FloatArray:
-        # A torch tensor converts only once it is off the graph and the device.
-        array = np.asarray(value.detach().cpu() if hasattr(value, "detach") else value, np.float64)
-        one = self._actions.shape
-        if array.shape not in ((count, *one), (1, *one), one, ()):
-            raise ValueError(f"fn must return {name} of shape {(count, *one)}, got {array.shape}")
-        if not np.isfinite(array).all():
-            raise ValueError(f"fn must return a finite {name}, got {array}")
-        rows = np.empty((count, *one))
-        rows[...] = array
-        return rows.reshape(count, -1)
+        rows = output_rows(name, value, count, self._actions.shape)
+        if not np.isfinite(rows).all():
+            raise ValueError(f"fn must return a finite {name}, got {value}")
+        return rows

@@ -25,11 +25,10 @@ class NoisyPolicy(DistributionPolicy):
     """
 
     def __init__(self, policy: Any, width: float, action_space: spaces.Space[Any]) -> None:
-        if not isinstance(action_space, spaces.Box):
-            raise TypeError(f"action_space must be a Box, got {action_space!r}")
+        box = checks.instance("action_space", action_space, spaces.Box)
         self.policy = as_centres(policy)
         self.width = checks.positive("width", width)
-        self._actions = BoxActions(action_space).require_bounds("NoisyPolicy")
+        self._actions = BoxActions(box).require_bounds("NoisyPolicy")
 
     def distribution(self, observations: Any) -> TruncatedGaussian:
         centres = self._actions.to_unit(self.policy.mode(observations))

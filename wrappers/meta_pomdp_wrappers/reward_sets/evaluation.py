@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from meta_pomdp_wrappers.checks import FloatArray
-from meta_pomdp_wrappers.evaluation.episodes import EnvSource
 from meta_pomdp_wrappers.evaluation.estimates import Estimate, Kind
 from meta_pomdp_wrappers.evaluation.report import Report
 from meta_pomdp_wrappers.evaluation.return_report import ReturnReport
 from meta_pomdp_wrappers.evaluation.returns import ReturnTally
 from meta_pomdp_wrappers.evaluation.rollouts import MAX_STEPS, Progress, Steps, rollouts
+from meta_pomdp_wrappers.making import EnvSource
 from meta_pomdp_wrappers.reward_sets.sets import Rewards, RewardSet, as_reward_set
 
 

@@ -12,8 +12,7 @@ import gymnasium as gym
 from gymnasium.vector import VectorEnv, VectorWrapper
 
 from meta_pomdp_wrappers.dynamics.base import DynamicsWrapper, layers
-from meta_pomdp_wrappers.evaluation.episodes import EnvSource
-from meta_pomdp_wrappers.making import make_env
+from meta_pomdp_wrappers.making import EnvSource, make_copy
 from meta_pomdp_wrappers.policies.adapt import Spaces
 
 Change = Callable[[gym.Env[Any, Any]], gym.Env[Any, Any]]
@@ -98,16 +97,7 @@ class Bench:
 
     def _copy(self, number: int) -> gym.Env[Any, Any]:
         if number == len(self._copies):
-            source = self._source
-            if isinstance(source, str):
-                made = make_env(source, disable_env_checker=True)
-            else:
-                made = source() if callable(source) else source  # type: ignore[assignment]
-            if not isinstance(made, gym.Env):
-                raise TypeError(
-                    f"env must be a Gymnasium environment, its id or a factory of it, got {made!r}"
-                )
-            self._copies.append(self._cleanup.enter_context(made))
+            self._copies.append(self._cleanup.enter_context(make_copy(self._source)))
         return self._copies[number]
 
 

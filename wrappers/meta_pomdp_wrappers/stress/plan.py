@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -73,7 +72,8 @@ def make_plan(
         try:
             plan.policies[name] = as_policy(policy, bench.spaces)
         except (TypeError, ValueError) as error:
-            raise type(error)(f"{name!r}: {error}") from None
+            where = f"policies[{name!r}]" if named is policies else "policies"
+            raise type(error)(f"{where}: {error}") from None
     _plan_noise(plan, bench.spaces[1], noise)
     if dynamics is not None:
         plan.changes = _changes(bench, dynamics)
@@ -88,20 +88,13 @@ def make_plan(
     return plan
 
 
-def grid(name: str, values: Iterable[float], check: Callable[[str, Any], float]) -> list[float]:
-    """Returns the distinct values in order, each after `check`."""
-    if isinstance(values, str) or not isinstance(values, Iterable):
-        raise TypeError(f"{name} must be a list of numbers, got {values!r}")
-    return sorted({check(f"each of {name}", value) for value in values})
-
-
 def label(number: float) -> str:
     """Returns a number of a grid as the report names it."""
     return f"{number:.12g}"
 
 
 def _plan_noise(plan: Plan, space: gym.Space[Any], noise: Iterable[float] | None) -> None:
-    widths = grid("noise", NOISE if noise is None else noise, checks.positive)
+    widths = checks.grid("noise", NOISE if noise is None else noise, checks.positive)
     actions = actions_of(space)
     if noise is None and not isinstance(actions, BoxActions):
         return
@@ -136,7 +129,7 @@ def _changes(bench: Bench, dynamics: Dynamics) -> dict[str, Change]:
         if callable(levels):
             changes[str(name)] = levels
         elif name in _WRAPPERS:
-            for level in grid(f"dynamics[{name!r}]", levels, partial(checks.number, minimum=0)):
+            for level in checks.grid(f"dynamics[{name!r}]", levels, checks.non_negative):
                 changes[f"{name} x {label(level)}"] = StockChange(_WRAPPERS[name], level)
         else:
             raise ValueError(

@@ -7,9 +7,11 @@ from enum import StrEnum
 from os import PathLike
 from typing import TYPE_CHECKING
 
+from meta_pomdp_wrappers import checks
 from meta_pomdp_wrappers.evaluation.estimates import CONFIDENCE, Estimate, Kind
-from meta_pomdp_wrappers.evaluation.report import Report, table
+from meta_pomdp_wrappers.evaluation.report import Report
 from meta_pomdp_wrappers.stress.plan import label
+from meta_pomdp_wrappers.text import text_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -109,7 +111,7 @@ class StressReport(Report):
 
     def plot(self, path: str | PathLike[str]) -> None:
         """Writes the picture, in the format that the path's suffix names."""
-        self.figure().savefig(path, dpi=130)
+        self.figure().savefig(checks.path("path", path), dpi=130)
 
     def title(self) -> str:
         episodes = "1 episode" if self.episodes == 1 else f"{self.episodes:,} episodes"
@@ -151,7 +153,7 @@ class StressReport(Report):
                 rows.append([headings.get(section, section), *[""] * len(policies)])
             for setting, row in cells.items():
                 rows.append([f"  {setting}", *(row.get(name, "-") for name in policies)])
-        return table(rows, "<" + ">" * len(policies))
+        return text_table(rows)
 
 
 def _cell(estimate: Estimate) -> str:

@@ -11,13 +11,20 @@ from typing import Any
 import numpy as np
 
 from meta_pomdp_wrappers import checks
-from meta_pomdp_wrappers.evaluation.episodes import EnvSource, start_seeds
+from meta_pomdp_wrappers.evaluation.episodes import start_seeds
 from meta_pomdp_wrappers.evaluation.estimates import Estimate
 from meta_pomdp_wrappers.evaluation.returns import ReturnTally
-from meta_pomdp_wrappers.evaluation.rollouts import MAX_STEPS, Progress, Rollouts, rollouts
+from meta_pomdp_wrappers.evaluation.rollouts import (
+    MAX_EPISODES,
+    MAX_STEPS,
+    Progress,
+    Rollouts,
+    rollouts,
+)
+from meta_pomdp_wrappers.making import EnvSource
 from meta_pomdp_wrappers.reward_sets.sets import Rewards, as_reward_set
 from meta_pomdp_wrappers.stress.bench import Bench, Change
-from meta_pomdp_wrappers.stress.plan import Dynamics, grid, make_plan
+from meta_pomdp_wrappers.stress.plan import Dynamics, make_plan
 from meta_pomdp_wrappers.stress.report import Record, Section, StressReport
 from meta_pomdp_wrappers.stress.scores import Adversaries, Scores
 
@@ -72,17 +79,16 @@ def stress_test(
         >>> print(report.estimate("idle", "worst case", 1.0))
         -inf (exact)
     """
-    episodes = checks.integer("episodes", episodes)
+    episodes = checks.integer("episodes", episodes, maximum=MAX_EPISODES)
     seed = secrets.randbits(31) if seed is None else checks.integer("seed", seed, minimum=0)
-    at_least_zero = partial(checks.number, minimum=0)
-    temperature = at_least_zero("temperature", temperature)
+    temperature = checks.non_negative("temperature", temperature)
     if temperatures is None:
         temperatures = (temperature / 4, temperature / 2, temperature * 2)
     adversaries = Adversaries(
         temperature,
-        sorted({temperature, *grid("temperatures", temperatures, at_least_zero)}),
-        grid("widths", widths, checks.positive),
-        at_least_zero("depth", depth),
+        sorted({temperature, *checks.grid("temperatures", temperatures, checks.non_negative)}),
+        checks.grid("widths", widths, checks.positive),
+        checks.non_negative("depth", depth),
         None if rewards is None else as_reward_set(rewards),
     )
     roll = partial(rollouts, episodes=episodes, seed=seed, max_steps=max_steps, progress=progress)
@@ -140,7 +146,7 @@ def count_stress_episodes(
     dynamics: Dynamics | None = None,
 ) -> int:
     """Returns how many episodes `stress_test` has with these arguments, and runs none of them."""
-    episodes = checks.integer("episodes", episodes)
+    episodes = checks.integer("episodes", episodes, maximum=MAX_EPISODES)
     with ExitStack() as cleanup:
         return episodes * make_plan(Bench(env, cleanup), policies, noise, dynamics).runs
 

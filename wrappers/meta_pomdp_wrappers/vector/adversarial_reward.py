@@ -9,7 +9,8 @@ from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 
 from meta_pomdp_wrappers import batches, checks
 from meta_pomdp_wrappers.actions import actions_of
-from meta_pomdp_wrappers.adversaries.opponent import Opponent, reset_needed, unpayable
+from meta_pomdp_wrappers.adversaries.opponent import Opponent, unpayable
+from meta_pomdp_wrappers.base import reset_needed
 from meta_pomdp_wrappers.batches import snapshot
 from meta_pomdp_wrappers.checks import BoolArray, FloatArray
 
@@ -43,7 +44,7 @@ class AdversarialReward(VectorWrapper):
         self, env: VectorEnv[Any, Any, Any], adversary: Any, temperature: float = 1.0
     ) -> None:
         super().__init__(env)
-        self.temperature = checks.number("temperature", temperature, minimum=0)
+        self.temperature = checks.non_negative("temperature", temperature)
         self._opponent = Opponent(adversary, env.single_observation_space, env.single_action_space)
         self._actions = actions_of(env.single_action_space)
         self._mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))

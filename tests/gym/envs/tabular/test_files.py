@@ -2,7 +2,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from meta_pomdp_gym.envs.tabular import files, grid_problem
+from meta_pomdp_gym.envs.tabular import grid_problem
 
 MAP, BELIEF = "S.#\n.3G\n", "0.1,0.2,0\n0.3,0.15,0.25\n"
 SAVED = {
@@ -76,11 +76,8 @@ def test_a_bad_file_is_refused_with_its_name_and_the_place(argument, text, messa
         grid_problem(**{argument: write(tmp_path, text)})
 
 
-def test_files_that_cannot_be_read(tmp_path, monkeypatch):
+def test_files_that_cannot_be_read(tmp_path):
     with pytest.raises(ValueError, match=r"cannot read map file .*absent.*No such file"):
         grid_problem(map=tmp_path / "absent")
     with pytest.raises(ValueError, match="save it as UTF-8"):
         grid_problem(map=write(tmp_path, MAP, "utf-16"))
-    monkeypatch.setattr(files, "MAX_FILE_CHARACTERS", len(MAP) - 1)
-    with pytest.raises(ValueError, match="too large"):
-        grid_problem(map=write(tmp_path, MAP))

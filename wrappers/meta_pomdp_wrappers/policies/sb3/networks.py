@@ -10,7 +10,6 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
-import scipy
 import torch
 from gymnasium import spaces
 from stable_baselines3.common.policies import ActorCriticPolicy
@@ -21,7 +20,6 @@ from stable_baselines3.sac.policies import LOG_STD_MAX, LOG_STD_MIN
 from stable_baselines3.sac.policies import Actor as SACActor
 from stable_baselines3.td3.policies import Actor as TD3Actor
 
-from meta_pomdp_wrappers import checks
 from meta_pomdp_wrappers.actions import Actions, BoxActions, DiscreteActions
 from meta_pomdp_wrappers.checks import FloatArray
 from meta_pomdp_wrappers.distributions import (
@@ -29,7 +27,6 @@ from meta_pomdp_wrappers.distributions import (
     ClippedGaussian,
     Deterministic,
     Distribution,
-    ProbabilityTable,
     TanhGaussian,
 )
 from meta_pomdp_wrappers.policies.sb3.layers import Layers, call_in_eval_mode
@@ -149,10 +146,6 @@ class _DiscreteNetwork(Network):
         super().__init__(module)
         self.actions = DiscreteActions(module.action_space)
 
-    def _categorical(self, probabilities: list[FloatArray]) -> Categorical:
-        tables = [ProbabilityTable(part) for part in probabilities]
-        return Categorical(tables, np.arange(len(tables[0])), self.actions)
-
 
 class _CategoricalActorCritic(_DiscreteNetwork):
     def __init__(self, module: Any) -> None:
@@ -163,14 +156,13 @@ class _CategoricalActorCritic(_DiscreteNetwork):
         logits = _array(self._logits(features))
         if isinstance(self.actions.space, spaces.MultiBinary):
             logits = np.stack((np.zeros_like(logits), logits), axis=-1).reshape(len(logits), -1)
-        parts = np.split(logits, np.cumsum(self.actions.sizes)[:-1], axis=1)
-        return self._categorical([scipy.special.softmax(part, axis=1) for part in parts])
+        return Categorical.from_logits(logits, self.actions)
 
 
 class _EpsilonGreedy(_DiscreteNetwork):
     def __init__(self, module: Any, exploration_rate: float) -> None:
         super().__init__(module)
-        self._epsilon = checks.number("exploration_rate", exploration_rate, minimum=0, maximum=1)
+        self._epsilon = exploration_rate
         self.has_density = self._epsilon > 0
         self._values = Layers(module.q_net)
 
@@ -180,7 +172,7 @@ class _EpsilonGreedy(_DiscreteNetwork):
         epsilon = min(self._epsilon, 1 - 1e-12)
         probabilities = np.full(values.shape, epsilon / values.shape[1])
         probabilities[np.arange(len(values)), values.argmax(axis=1)] += 1 - epsilon
-        return self._categorical([probabilities])
+        return Categorical.from_rows([probabilities], self.actions)
 
 
 class _ActorHalf(torch.nn.Module):

@@ -6,6 +6,7 @@ from typing import Any
 
 from gymnasium import spaces
 
+from meta_pomdp_wrappers import checks
 from meta_pomdp_wrappers.distributions import Deterministic, Distribution
 from meta_pomdp_wrappers.policies.interfaces import DistributionPolicy, require_same_actions
 from meta_pomdp_wrappers.policies.sb3.observations import (
@@ -43,8 +44,9 @@ class SB3Policy(DistributionPolicy):
 
         if exploration_rate is None:
             exploration_rate = getattr(model, "exploration_rate", 0.0)
+        exploration_rate = checks.number("exploration_rate", exploration_rate, minimum=0, maximum=1)
         self._network = network_of(getattr(model, "policy", model), exploration_rate)
-        self.deterministic = deterministic
+        self.deterministic = checks.flag("deterministic", deterministic)
         self.has_density = self._network.has_density and not deterministic
         if vec_normalize is None and hasattr(model, "get_vec_normalize_env"):
             vec_normalize = model.get_vec_normalize_env()

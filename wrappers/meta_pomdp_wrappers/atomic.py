@@ -1,6 +1,7 @@
 """Replaces a file so that a crash or a full disk leaves either the old one or the new one."""
 
 import os
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BufferedWriter
@@ -10,9 +11,9 @@ from pathlib import Path
 @contextmanager
 def replacing(path: Path) -> Iterator[BufferedWriter]:
     """Yields a file that takes the place of `path` once it is whole and on the disk."""
-    partial = path.with_name(f".{path.name}.partial")
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
-        with partial.open("wb") as file:
+        with partial.open("xb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -22,6 +23,12 @@ def replacing(path: Path) -> Iterator[BufferedWriter]:
     finally:
         partial.unlink(missing_ok=True)
     _sync_folder(path.parent)
+
+
+def delete_partial_files(folder: Path) -> None:
+    """Deletes what killed writers left beneath `folder`, where nobody may be writing."""
+    for partial in folder.rglob(".*.partial"):
+        partial.unlink()
 
 
 def _sync_folder(folder: Path) -> None:

@@ -1,0 +1,152 @@
+"""Gives every argument of everything public values that make no sense, one at a time."""
+
+import inspect
+import math
+from dataclasses import is_dataclass
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+import meta_pomdp_gym as mpg
+import meta_pomdp_wrappers as mpw
+from meta_pomdp_baselines import reporting
+from meta_pomdp_gym.envs.tabular import catalog
+from tests.public_calls import baseline_calls, gym_calls, wrapper_calls
+from tests.public_names import public_callables
+
+NONSENSE = {
+    "NaN": math.nan,
+    "NaNs": [math.nan, math.nan],
+    "text": "nonsense",
+    "empty": [],
+    "ragged": [[1], [1, 2]],
+    "wrong shape": np.full((3, 1, 7, 3), 1 / 3),
+    "negative": -1,
+    "None": None,
+    "object": object(),
+}
+
+# The values above that do make sense, by argument or by function and argument.
+SENSIBLE = {
+    "noise": {"empty"},
+    "out": {"text"},
+    "path": {"text"},
+    "penalty": {"negative"},
+    "temperatures": {"empty"},
+    "widths": {"empty"},
+    "Estimate.of_mean samples": {"NaNs"},
+    "RobustSet reward": {"wrong shape"},
+    "RunSettings env": {"text"},  # A folder is read where its env is not registered.
+    "TabularMDP terminal": {"empty"},
+    "Targets targets": {"NaNs", "ragged", "wrong shape"},
+    "WithinRadius position": {"negative", "text"},
+    "meta_pomdp_id env_id": {"text"},
+    "plan_sweep envs": {"text"},
+    "reward_for_policy policy": {"wrong shape"},
+    "env horizon": {"None"},
+    "env max_episode_steps": {"negative"},
+    "min_width_bonus variance": {"wrong shape"},
+    "sweep jobs": {"empty"},
+    "sweep scheduler": set(NONSENSE),  # With no job, it is not called.
+}
+
+# What else an error may call an argument. A path or an id is named by its value.
+OTHER_NAMES = {
+    "actions": "action",
+    "agents": "agent",
+    "env_id": "'nonsense'",
+    "functions": "reward",
+    "vec_normalize": "nonsense",
+}
+
+# Beside results and interfaces, these are left out: only the library builds or calls them.
+TAKE_NO_INPUT = {
+    mpw.Kind,
+    mpw.Transition,
+    mpw.final_state,
+    mpw.whole_trajectory,
+    reporting.summarize,  # It has only *folders, and its own tests.
+}
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def faults(label, call, valid, parameters):
+    """Yields each nonsensical value that is taken, or is refused without naming the argument."""
+    call(**valid)
+    for name, parameter in parameters.items():
+        if parameter.kind in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL):
+            continue
+        sensible = SENSIBLE.get(name, set()) | SENSIBLE.get(f"{label} {name}", set())
+        for kind, value in NONSENSE.items():
+            if kind in sensible or value is parameter.default:
+                continue
+            try:
+                call(**valid | {name: value})
+            except (ValueError, TypeError, OSError) as error:
+                if name not in str(error) and OTHER_NAMES.get(name, name) not in str(error):
+                    yield f"{label}({name}={kind}) does not name it: {error}"
+            except Exception as error:
+                yield f"{label}({name}={kind}) crashes: {error!r}"
+            else:
+                yield f"{label}({name}={kind}) is taken"
+
+
+@pytest.mark.parametrize("calls", [gym_calls, wrapper_calls, baseline_calls])
+def test_nonsense_is_refused_by_name(calls):
+    found = [
+        fault
+        for call, valid in calls().items()
+        for fault in faults(call.__qualname__, call, valid, inspect.signature(call).parameters)
+    ]
+    assert not found, "\n".join(found)
+
+
+@pytest.mark.parametrize("env_id", mpg.registered_ids())
+def test_an_env_refuses_nonsense_by_name(env_id):
+    spec = gym.spec(env_id)
+    creators = [gym.envs.registration.load_env_creator(spec.entry_point)]
+    makers = [lambda **arguments: creators[0](**spec.kwargs | arguments)]
+    if spec.vector_entry_point:
+        vector = gym.envs.registration.load_env_creator(spec.vector_entry_point)
+        makers.append(lambda **arguments: vector(**spec.kwargs | arguments))
+        creators += [vector, catalog._TASKS[spec.kwargs["task"]]]
+    found = []
+    for make, creator in zip(makers, creators, strict=False):
+        parts = [part.__init__ for part in creator.__mro__ if "meta_pomdp_gym" in part.__module__]
+        if "RobustBandit" in env_id:
+            parts = [creator.__init__, type(make().unwrapped).__init__]
+        elif "Robust" in env_id:
+            parts = [creator.__init__]
+        parameters = {
+            name: parameter
+            for part in reversed([*parts, *creators[2:]])
+            for name, parameter in inspect.signature(part).parameters.items()
+            if name != "self"
+        }
+        found += faults("env", make, {}, parameters)
+    assert not found, "\n".join(found)
+
+
+def test_everything_public_is_called():
+    called = {*gym_calls(), *wrapper_calls(), *baseline_calls(), *TAKE_NO_INPUT}
+    left_out = [
+        name
+        for name, value in public_callables().items()
+        if value not in called
+        and not (is_dataclass(value) or inspect.isabstract(value) or value is mpw.Policy)
+    ]
+    assert not left_out
+
+
+def test_a_taken_value_and_an_unnamed_error_are_both_found():
+    def lax(size, rate):
+        return math.sqrt(size)
+
+    found = list(faults("lax", lax, {"size": 1, "rate": 1}, inspect.signature(lax).parameters))
+    assert "lax(rate=NaN) is taken" in found
+    assert any(fault.startswith("lax(size=negative) does not name it") for fault in found)
