@@ -19,8 +19,9 @@ def main(names: tuple[str, ...]) -> None:
     """Runs the benchmarks named, or all of them, on one thread."""
     torch.set_num_threads(1)
     for name in names or NAMES:
-        click.echo(f"\n### {name}\n\n{HEADER}")
-        for row in import_module(f"benchmarks.bench_{name}").run():
+        module = import_module(f"benchmarks.bench_{name}")
+        click.echo(f"\n### {name}\n\n{getattr(module, 'HEADER', HEADER)}")
+        for row in module.run():
             click.echo(row)
 
 

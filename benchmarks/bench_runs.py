@@ -1,4 +1,4 @@
-"""What checkpoints cost a 1M-step Ant run, and how long a report over 1,000 runs takes.
+"""What checkpoints cost a 1M-step Ant run.
 
 The run's buffer is filled beforehand, and its folder (1.8 GB) is a temporary one: set `TMPDIR` to
 time another disk.
@@ -9,7 +9,6 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
-from itertools import product
 from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,9 +17,6 @@ from typing import Any
 import numpy as np
 
 from benchmarks.harness import Measurement, median_seconds
-from meta_pomdp_baselines.agents import AGENT_NAMES
-from meta_pomdp_baselines.csv_files import write_rows
-from meta_pomdp_baselines.reporting import summarize
 from meta_pomdp_baselines.runs import RunSettings, train
 from meta_pomdp_baselines.runs.learner import Learner
 from meta_pomdp_baselines.runs.loop import CHECKPOINT_SECONDS, Loop
@@ -29,7 +25,6 @@ from meta_pomdp_baselines.runs.scores import score_run
 
 STEPS = 1_000_000
 ANT = RunSettings("sac", "Ant-v5", eval_every=STEPS * 10)
-SCORES = ("return", "entropy", "length", "worst_case", "deterministic_return")
 
 
 def run() -> Iterator[Measurement]:
@@ -45,7 +40,6 @@ def run() -> Iterator[Measurement]:
             f"{extra:.2f} GB",
             f"under 1 GB, {_verdict(extra < 1)}",
         )
-    yield from _report()
 
 
 def _checkpoints(folder: Path) -> tuple[list[Measurement], int, int, int]:
@@ -92,30 +86,6 @@ def _resume(folder: Path, steps: int) -> tuple[float, int]:
     start = time.perf_counter()
     train(ANT, folder, steps=steps + 10)
     return time.perf_counter() - start, _peak_bytes()
-
-
-def _report() -> Iterator[Measurement]:
-    rng = np.random.default_rng(0)
-    with TemporaryDirectory() as folder:
-        for task, agent, seed in product(range(25), AGENT_NAMES, range(10)):
-            path = Path(folder, "runs", f"{task}-{agent}-{seed}")
-            path.mkdir(parents=True)
-            settings = RunSettings(agent, f"Task{task}-v0", seed)
-            Record(settings, {}, STEPS, STEPS, []).write(path / "run.json")
-            walks = rng.normal(size=(101, len(SCORES))).cumsum(axis=0).tolist()
-            rows = [
-                {"step": index * settings.eval_every, **dict(zip(SCORES, row, strict=True))}
-                for index, row in enumerate(walks)
-            ]
-            write_rows(path / "curve.csv", rows)
-        table, files = median_seconds(
-            lambda: str(summarize(folder)),
-            lambda: summarize(folder).save(Path(folder, "report")),
-            rounds=1,
-            warm_up=False,
-        )
-    yield Measurement("report over 1,000 runs of 1M steps, the table", f"{table:.1f} s")
-    yield Measurement("the same, with CSV files and pictures of 25 tasks", f"{files:.1f} s")
 
 
 def _in_new_process(function: Callable[..., Any], *args: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import statistics
 import time
+import tracemalloc
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -21,7 +22,7 @@ class Comparison:
         verdict = "-"
         if self.goal is not None:
             verdict = f"{self.goal:g}x, {'met' if speedup >= self.goal else 'missed'}"
-        cells = self.what, _duration(self.ours), self.peer_name, _duration(self.peer)
+        cells = self.what, duration(self.ours), self.peer_name, duration(self.peer)
         return f"| {' | '.join(cells)} | {speedup:.2f}x | {verdict} |"
 
 
@@ -56,7 +57,18 @@ def median_seconds(
     return [statistics.median(seconds) for seconds in times]
 
 
-def _duration(seconds: float) -> str:
+def traced_peak(job: Callable[[], object]) -> int:
+    """Returns the most bytes that Python and NumPy held for one run of `job`."""
+    tracemalloc.start()
+    try:
+        job()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def duration(seconds: float) -> str:
+    """Returns a time with three digits, in the unit that suits it."""
     for unit, size in (("s", 1), ("ms", 1e-3), ("µs", 1e-6)):
         if seconds >= size:
             return f"{seconds / size:.3g} {unit}"

@@ -1,0 +1,1 @@
+"""A job for everything public, at a size that can be multiplied."""
