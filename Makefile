@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint docs benchmark
+.PHONY: demo test lint docs installs benchmark
 
 demo: $(INSTALLED)
 	$(BIN)/meta-pomdp demo
@@ -18,6 +18,9 @@ lint: $(INSTALLED)
 
 docs: $(INSTALLED)
 	$(BIN)/mkdocs build --strict
+
+installs:
+	PYTHON=$(PYTHON) tests/installs/run
 
 benchmark: $(INSTALLED)
 	$(BIN)/python -m benchmarks $(ONLY)
