@@ -15,7 +15,7 @@ def count(text: str) -> int:
     with suppress(ValueError):
         if float(text).is_integer():
             return int(float(text))
-    raise ValueError(f"expected a whole number such as 100000 or 1e5, got {text!r}")
+    raise click.BadParameter(f"expected a whole number such as 100000 or 1e5, got {text!r}")
 
 
 def keywords(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any]:

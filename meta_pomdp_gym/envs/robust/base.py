@@ -23,6 +23,9 @@ class RobustEnv(AdversarialReward):
         default_adversary: Makes the task's usual adversary.
     """
 
+    # `gym.make` reads this from the class, where a wrapper has only a property.
+    metadata: dict[str, Any] = {"render_modes": []}  # noqa: RUF012
+
     def __init__(
         self,
         task: gym.Env[Any, Any],

@@ -34,7 +34,6 @@ class RobustLocomotionEnv(RobustEnv):
     """
 
     task_id: ClassVar[str]
-    # `gym.make` reads the render modes from the class, before any task exists.
     metadata = {"render_modes": ["human", "rgb_array", "depth_array", "rgbd_tuple"]}  # noqa: RUF012
 
     def __init__(self, temperature: float = 0.2, adversary: Any = None, **task_kwargs: Any) -> None:

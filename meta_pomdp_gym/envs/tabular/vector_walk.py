@@ -49,7 +49,9 @@ class VectorWalk(TabularBase, VectorEnv[IntArray, IntArray, Any], ABC):
         self.max_attempts = integer("max_attempts", max_attempts)
         self._max_steps = None
         # As in `gym.make`, -1 lifts the limit.
-        if max_episode_steps is not None and not np.array_equal(max_episode_steps, -1):
+        if max_episode_steps is not None and not (
+            np.isscalar(max_episode_steps) and max_episode_steps == -1
+        ):
             self._max_steps = integer("max_episode_steps", max_episode_steps)
         self.autoreset_mode = _check_mode(autoreset_mode)
         self.metadata = {**METADATA, "autoreset_mode": self.autoreset_mode}

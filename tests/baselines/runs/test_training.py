@@ -5,6 +5,7 @@ import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from importlib.metadata import version
 
 import gymnasium as gym
 import numpy as np
@@ -49,7 +50,7 @@ def test_the_curve_ends_with_the_scores_of_the_saved_model(out):
         "deterministic_return": greedy.returns.mean(),
     }
     assert curve["step"].tolist() == [0, 50, 60]
-    assert run.record.starts[0]["versions"]["torch"] == torch.__version__
+    assert run.record.starts[0]["versions"]["torch"] == version("torch")
 
 
 def test_a_maxent_task_is_scored_on_its_meta_pomdp_too(tmp_path):

@@ -43,7 +43,7 @@ class AdversarialReward(VectorWrapper):
     def __init__(
         self, env: VectorEnv[Any, Any, Any], adversary: Any, temperature: float = 1.0
     ) -> None:
-        super().__init__(env)
+        super().__init__(checks.instance("env", env, VectorEnv))
         self.temperature = checks.non_negative("temperature", temperature)
         self._opponent = Opponent(adversary, env.single_observation_space, env.single_action_space)
         self._actions = actions_of(env.single_action_space)
