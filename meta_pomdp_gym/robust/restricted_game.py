@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import compress
+
 import numpy as np
 
 from meta_pomdp_gym.robust.results import relative_gap
@@ -36,9 +38,12 @@ class RestrictedGame:
         self.value, self.bound = -np.inf, np.inf
         self._basis: IntArray | None = None
         self._width = 0.0
+        self._n_kept, self._pruned_at = max(2 * n_options, 32), -np.inf
 
     def add(self, policies: list[IntArray], payoffs: FloatArray) -> None:
         """Adds policies with their finite `payoffs`, a column each, and solves the game again."""
+        if len(self.policies) > 1.5 * self._n_kept and self.value > self._pruned_at:
+            self._prune()
         self.policies += policies
         self.payoffs = np.column_stack([self.payoffs, payoffs])
         self.shares, self.reply = self._solve()
@@ -69,6 +74,22 @@ class RestrictedGame:
         """Returns the relative gap between `value` and `bound`."""
         terms = self.weights @ np.abs(self.payoffs) @ self.shares
         return relative_gap(self.value, self.bound, max(terms, self._width))
+
+    def _prune(self) -> None:
+        """Drops the unplayed policies that do worst against `reply`, since each slows every solve.
+
+        The value must rise between two calls, so no sequence of games can repeat.
+        """
+        n_options, self._pruned_at = len(self.reply), self.value
+        kept = self.shares > 0
+        kept[np.argsort(self.reply @ self.payoffs)[-self._n_kept :]] = True
+        if self._basis is not None:
+            # The simplex method numbers the options' slacks first, and then the policies.
+            variables = np.concatenate([np.ones(n_options, dtype=bool), kept])
+            variables[self._basis] = True
+            self._basis, kept = np.cumsum(variables)[self._basis] - 1, variables[n_options:]
+        self.policies = list(compress(self.policies, kept))
+        self.payoffs = self.payoffs[:, kept]
 
     def _solve(self) -> tuple[FloatArray, FloatArray]:
         floors, ceilings = self.payoffs.min(axis=0), self.payoffs.max(axis=1)

@@ -55,7 +55,7 @@ def solve_packing(matrix: FloatArray, gains: FloatArray, start: IntArray | None 
         if start is not None:
             with suppress(np.linalg.LinAlgError):
                 _move_to(start[:, 0], tableau[..., 0], labels[:, 0])
-        labels, values = _pivot(tableau, labels)
+        labels, values = (_pivot if batch > 1 else _pivot_alone)(tableau, labels)
         vertex = _read_vertex(labels, values, n_rows)
         doubtful = np.flatnonzero(~(_residuals(matrix, gains, vertex) <= _RESIDUAL))
     for lane in doubtful:
@@ -101,6 +101,24 @@ def _pivot(tableau: FloatArray, labels: IntArray) -> tuple[IntArray, FloatArray]
         left = labels[leaving, lanes]
         labels[leaving, lanes], labels[entering, lanes] = labels[entering, lanes], left
     return final_labels, final_values
+
+
+def _pivot_alone(tableau: FloatArray, labels: IntArray) -> tuple[IntArray, FloatArray]:
+    """`_pivot` for a batch of one, at a third of the calls. `minimax` makes thousands of these."""
+    table, names, n_rows = tableau[..., 0], labels[:, 0], len(tableau) - 1
+    room, costs = table[:-1, -1], table[-1, :-1]
+    for _ in range(_PIVOTS_PER_VARIABLE * len(names)):
+        entering = costs.argmin()
+        column = table[:, entering].copy()
+        leaving = (column[:-1] / (np.maximum(room, 0, out=room) + _RATIO_SLACK)).argmax()
+        if not (column[-1] < -_LEAST_GAIN and column[leaving] > 0):
+            break
+        table[:, entering], table[leaving, entering] = 0, 1
+        row = table[leaving] / column[leaving]
+        table -= column[:, None] * row
+        table[leaving] = row
+        names[leaving], names[n_rows + entering] = names[n_rows + entering], names[leaving]
+    return labels, np.concatenate([room, costs])[:, None]
 
 
 def _residuals(matrix: FloatArray, gains: FloatArray, vertex: Vertex) -> FloatArray:

@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose
 
 from meta_pomdp_gym import TabularMDP, policy_value, soft_value_iteration
 from meta_pomdp_gym.robust import fictitious_play, minimax
+from meta_pomdp_gym.robust.restricted_game import RestrictedGame
 from tests.gym.robust.references import bandit, cvxpy_minimax, random_mdp, random_problem
 
 
@@ -99,3 +100,14 @@ def test_fictitious_play_closes_in_on_the_minimax_value(seed):
     assert played.value - 1e-12 <= minimax(mdp, rewards).value <= played.bound + 1e-12
     assert played.bound - played.value < 0.05
     assert_certified(mdp, rewards, played)
+
+
+def test_a_game_of_many_rewards_forgets_policies_and_still_matches_cvxpy(monkeypatch):
+    rng, pruned, prune = np.random.default_rng(0), [], RestrictedGame._prune
+    mdp, rewards = random_mdp(rng, 40, 4, 10), rng.normal(size=(20, 40, 4))
+    monkeypatch.setattr(RestrictedGame, "_prune", lambda game: pruned.append(prune(game)))
+    best = minimax(mdp, rewards)
+    assert pruned
+    assert best.gap <= 1e-9
+    assert best.value == pytest.approx(cvxpy_minimax(mdp, rewards), abs=1e-6)
+    assert_certified(mdp, rewards, best)
