@@ -47,24 +47,21 @@ class RowSampler:
     def draw_many(self, rows: IntArray, rng: np.random.Generator) -> IntArray:
         """Returns a column drawn from each of `rows`."""
         if self._is_certain:
-            return pick(self._outcomes, rows)
+            return self._outcomes.take(rows)
         positions = rng.random(len(rows))
-        if self._only_size:
-            positions *= self._only_size
-            slots = rows * self._only_size
-        else:
-            positions *= pick(self._sizes, rows)
-            slots = pick(self._first, rows)
-        slots += positions.astype(np.int64)
-        above = positions >= pick(self._thresholds, slots)
+        positions *= self._only_size or self._sizes.take(rows)
+        slots = positions.astype(np.int64)
+        if len(self._sizes) > 1:
+            slots += rows * self._only_size if self._only_size else self._first.take(rows)
+        above = positions >= self._thresholds.take(slots)
         slots += slots
         slots += above
-        return pick(self._outcomes, slots)
+        return self._outcomes.take(slots)
 
 
 def pick(table: Any, indices: Any) -> Any:
-    """Returns `table[indices]` for indices known to be in range, without checking each again."""
-    return table.item(indices) if type(indices) is int else table.take(indices, mode="wrap")
+    """Returns `table[indices]`, as a Python number for a Python integer."""
+    return table.item(indices) if type(indices) is int else table.take(indices)
 
 
 def _fill_slots(

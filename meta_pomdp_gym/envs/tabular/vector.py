@@ -84,7 +84,7 @@ class TabularVectorEnv(VectorWalk):
         self._observations[successes] = ends
         truncated = self._attempts >= self.max_attempts
         truncated &= failed
-        return np.subtract(0.0, failed), succeeded.copy(), truncated
+        return np.negative(failed.view(np.int8)).astype(np.float64), succeeded.copy(), truncated
 
     def _hits(self, actions: IntArray, rows: IntArray, copies: Copies | None) -> Any:
         """Says whether each attempt would hit if it ended now, which beats picking some out."""
