@@ -23,6 +23,7 @@ NONSENSE = {
     "ragged": [[1], [1, 2]],
     "wrong shape": np.full((3, 1, 7, 3), 1 / 3),
     "negative": -1,
+    "complex": [0.5 + 1j, 0.5],
     "None": None,
     "object": object(),
 }
@@ -39,7 +40,7 @@ SENSIBLE = {
     "RobustSet reward": {"wrong shape"},
     "RunSettings env": {"text"},  # A folder is read where its env is not registered.
     "TabularMDP terminal": {"empty"},
-    "Targets targets": {"NaNs", "ragged", "wrong shape"},
+    "Targets targets": {"NaNs", "complex", "ragged", "wrong shape"},
     "WithinRadius position": {"negative", "text"},
     "meta_pomdp_id env_id": {"text"},
     "plan_sweep envs": {"text"},

@@ -61,6 +61,8 @@ PAST_THE_LIMIT = [
     ("100,000,000", lambda: gym.make(BANDIT, arms=10**9)),
     ("100,000,000", lambda: gym.make_vec(BANDIT, 10**9)),
     ("100,000,000", lambda: gym.make_vec(BANDIT, 200, arms=10**6, problem_seed=range(200))),
+    ("100,000,000", lambda: mpw.Targets(range(10**9))),
+    ("100,000,000", lambda: mpg.GoalProblem.bandit(range(10**9))),
     ("100,000,000", lambda: mpw.TabularPolicy(many(10**9, 2))),
     ("100,000,000", lambda: learners.maxent_bandit(many(10**9), 1)),
     ("100,000,000", lambda: learners.maxent_bandit(many(10**5), range(10**4))),

@@ -35,8 +35,8 @@ def read_rows(
     Both map a name to `str`, `int` or `float`. Any other column is text.
     """
     text = read_text(path, MAX_BYTES)
-    # Spreadsheets in much of the world write semicolons, and no column's name holds a separator.
-    delimiter = max(",;\t", key=text.lstrip("\n").partition("\n")[0].count)
+    # Spreadsheets in much of the world write semicolons.
+    delimiter = next((mark for mark in text if mark in ",;\t"), ",")
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     try:
         lines = [(reader.line_num, cells) for cells in reader if "".join(cells).strip()]

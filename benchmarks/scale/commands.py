@@ -31,7 +31,7 @@ class Command:
 
 
 def commands() -> Iterator[Command]:
-    """Yields the commands. `evaluate` scores the last run of `train`."""
+    """Yields the commands. `evaluate` scores the first run of `train`."""
     yield Command("`meta-pomdp list`", 0, "", lambda _: "list")
     yield Command(
         "`meta-pomdp solve --plot` on a bandit",

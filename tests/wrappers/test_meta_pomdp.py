@@ -181,3 +181,10 @@ def test_observe_step_is_the_same_inside_and_outside_a_meta_pomdp():
     outside = play(mpw.ObserveStep(lake(), horizon=2), actions, options={"target": 8})
     assert play(inside, actions) == outside
     assert [step[0] for step in outside] == [17, 0, 20, 40]
+
+
+def test_targets_draws_as_numpy_does_from_a_belief_that_is_set_later():
+    targets, belief = mpw.Targets(range(4)), [0.1, 0, 0.6, 0.3]
+    targets.belief = belief
+    ours, numpys = np.random.default_rng(0), np.random.default_rng(0)
+    assert [targets(ours) for _ in range(200)] == [numpys.choice(4, p=belief) for _ in range(200)]

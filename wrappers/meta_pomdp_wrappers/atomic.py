@@ -26,8 +26,8 @@ def replacing(path: Path) -> Iterator[BufferedWriter]:
 
 
 def delete_partial_files(folder: Path) -> None:
-    """Deletes what killed writers left beneath `folder`, where nobody may be writing."""
-    for partial in folder.rglob(".*.partial"):
+    """Deletes what killed writers left in `folder`, where nobody may be writing."""
+    for partial in folder.glob(".*.partial"):
         partial.unlink()
 
 

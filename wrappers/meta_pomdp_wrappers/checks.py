@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from numbers import Integral, Real
+from operator import length_hint
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
@@ -102,6 +103,7 @@ def listed(name: str, value: Any) -> list[Any]:
     """Returns the items of `value`, which must not be text or a mapping."""
     if isinstance(value, str | Mapping) or not np.iterable(value):
         raise TypeError(f"{name} must be a list, got {value!r}")
+    check_entries(name, length_hint(value))
     return list(value)
 
 
@@ -112,6 +114,8 @@ def grid(name: str, values: Iterable[float], check: Callable[[str, Any], float])
 
 def sized_array(name: str, value: ArrayLike) -> np.ndarray:
     """Returns `value` as an array within the size limit, without copying one that already is."""
+    if isinstance(value, Sequence):  # A range takes no memory until it is converted.
+        check_entries(name, len(value))
     try:
         array = np.asarray(value)
     except ValueError as error:
@@ -123,6 +127,8 @@ def sized_array(name: str, value: ArrayLike) -> np.ndarray:
 def float_array(name: str, value: ArrayLike) -> FloatArray:
     """Returns a float64 copy of `value`."""
     array = sized_array(name, value)
+    if np.iscomplexobj(array):
+        raise TypeError(f"{name} must hold real numbers, got {array.dtype}")
     try:
         return array.astype(np.float64)
     except (OverflowError, TypeError, ValueError) as error:

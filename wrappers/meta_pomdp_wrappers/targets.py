@@ -18,20 +18,28 @@ class Targets:
 
     def __init__(self, targets: Sequence[Any], belief: ArrayLike | None = None) -> None:
         self.targets = checks.listed("targets", targets)
-        count = len(self.targets)
-        if count == 0:
+        if not self.targets:
             raise ValueError("targets must not be empty")
-        self.belief = checks.probabilities(
-            "belief", np.full(count, 1 / count) if belief is None else belief
+        self.belief = (
+            np.full(len(self.targets), 1 / len(self.targets)) if belief is None else belief
         )
-        if self.belief.shape != (count,):
+
+    @property
+    def belief(self) -> checks.FloatArray:
+        """The probability of each target."""
+        return self._belief
+
+    @belief.setter
+    def belief(self, value: ArrayLike) -> None:
+        belief = checks.probabilities("belief", value)
+        if belief.shape != (len(self.targets),):
             raise ValueError(
-                f"belief must have one entry for each of {count} targets, "
-                f"got shape {self.belief.shape}"
+                f"belief must have one entry for each of {len(self.targets)} targets, "
+                f"got shape {belief.shape}"
             )
-        # The draws of `rng.choice`, which would check and sum the belief again at each one.
-        self._levels = self.belief.cumsum()
-        self._levels /= self._levels[-1]
+        # For the draws of `rng.choice`, which would check and sum the belief again at each one.
+        levels = belief.cumsum()
+        self._belief, self._levels = belief, levels / levels[-1]
 
     def __call__(self, rng: np.random.Generator) -> Any:
         return self.targets[self._levels.searchsorted(rng.random(), side="right")]

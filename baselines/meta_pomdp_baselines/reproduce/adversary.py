@@ -26,7 +26,9 @@ def draw(results: Path) -> Figure:
     for axes, (panel, label) in zip(row, curves.PANELS.items(), strict=True):
         curves.draw_panel(axes, panel, series)
         axes.set(xlabel="environment steps", ylabel=label)
-    figure.legend(handles=row[0].lines, loc="outside upper center", ncols=5, frameon=False)
+    figure.legend(
+        *row[0].get_legend_handles_labels(), loc="outside upper center", ncols=5, frameon=False
+    )
     figure.supxlabel(curves.caption(series["SAC"]), fontsize="small")
     return figure
 

@@ -28,7 +28,9 @@ def draw(results: Path) -> Figure:
     for top, bottom, env in zip(grid[0], grid[-1], ENVS, strict=True):
         top.set_title(env)
         bottom.set_xlabel("environment steps")
-    figure.legend(handles=grid[0, 0].lines, loc="outside upper center", ncols=4, frameon=False)
+    figure.legend(
+        *grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False
+    )
     figure.supxlabel(curves.caption(runs[_KINDS[0]]), fontsize="small")
     return figure
 

@@ -84,4 +84,5 @@ def locked(path: Path, wait: float) -> Iterator[None]:
         ) from None
     with held:
         delete_partial_files(path)
+        delete_partial_files(path / CHECKPOINT_NAME)
         yield

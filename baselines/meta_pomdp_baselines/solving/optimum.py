@@ -12,21 +12,20 @@ _ROUNDING = 1e-12
 
 def optimum_gap(env: gym.Env[Any, Any]) -> float:
     """Returns the proved relative gap of an optimum that a search found, and 0 for any other."""
-    gap = env.get_wrapper_attr("solution").gap if env.has_wrapper_attr("solution") else 0.0
-    return gap if gap > _ROUNDING else 0.0
+    return env.get_wrapper_attr("solution").gap if env.has_wrapper_attr("solution") else 0.0
 
 
 def certified_optimum(env: gym.Env[Any, Any]) -> Estimate:
     """Returns the optimum. After a search it is an upper bound, and its interval is proved."""
     value, gap = env.get_wrapper_attr("optimum"), optimum_gap(env)
-    if gap:
+    if gap > _ROUNDING:
         return Estimate(value, Kind.UPPER_BOUND, value / (1 + gap), value)
     return Estimate(value, Kind.EXACT)
 
 
 def describe_gap(gap: float) -> str:
     """Says how far an optimum with this proved relative gap can be trusted."""
-    if gap == 0:
+    if gap <= _ROUNDING:
         return "exact"
     # Rounded up, so as to claim no more than was proved.
     percent = Context(prec=2, rounding=ROUND_CEILING).create_decimal(100 * gap)

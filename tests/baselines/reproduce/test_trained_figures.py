@@ -57,6 +57,12 @@ def test_each_run_leaves_its_curve_and_each_figure_its_picture(trained):
     assert first_number(figure8.table(trained), "SAC") == pytest.approx(last["return"], abs=0.05)
 
 
+def test_the_legend_names_each_agent_and_minus_infinity_is_written_out(trained):
+    figure = figure8.draw(trained)
+    assert [text.get_text() for text in figure.legends[0].texts] == [*locomotion.AGENTS.values()]
+    assert [text.get_text() for text in figure.axes[1].texts] == ["TD3: \N{MINUS SIGN}∞"]
+
+
 def test_the_stress_report_is_of_the_policy_that_ends_the_curve(trained):
     curve = read_rows(trained / "curves/Hopper-v5_td3_seed0.csv", NUMBERS)
     assert first_number(stress.table(trained), "TD3") == pytest.approx(

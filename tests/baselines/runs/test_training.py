@@ -333,7 +333,7 @@ def test_files_saved_on_windows_read_the_same(out, template):
 @pytest.mark.parametrize("separator", ",;\t")
 def test_a_curve_that_was_sorted_and_annotated_in_a_spreadsheet_reads_the_same(out, separator):
     text = 'Step,Worst case,Remarks\n10,"-Inf",fell\n,,\n0,1.5E+3,\n'
-    (out / "curve.csv").write_text(text.replace(",", separator))
+    (out / "curve.csv").write_text(text.replace(",", separator).replace("Remarks", '"a, b, c, d"'))
     np.testing.assert_equal(
         RunFolder(out).curve(), {"step": [0, 10], "worst_case": [1500, -np.inf]}
     )
@@ -346,6 +346,7 @@ def test_a_curve_that_was_sorted_and_annotated_in_a_spreadsheet_reads_the_same(o
         ("step;return\n0;1,5\n", "line 2: return must be a number .* with a decimal point"),
         ("step,return\n0,1\n10", "line 3: expected 2 cells, got 1"),
         ("step,return\n0,#NAME?\n", "line 2: return must be a number"),
+        ("step,success\n0,0.5\n1,#N/A\n", "line 3: success must be a number"),
         ("step,return\n0,1\n0,2\n", "one row a step"),
         ("step,return\nnan,1\n", "one row a step"),
     ],

@@ -22,6 +22,8 @@ def test_each_method_agrees_with_highs(monkeypatch, method, decimals):
     ]
     assert_allclose((gains * vertex.primal).sum(axis=0), optima, atol=1e-9)
     assert_allclose(vertex.dual.sum(axis=0), optima, atol=1e-9)
+    alone = [simplex.solve_packing(matrix[..., [k]], gains[:, [k]]).primal for k in range(20)]
+    assert_allclose(np.hstack(alone), vertex.primal, atol=1e-12)
 
 
 @pytest.mark.parametrize("start", [[0, 1], [0, 3], [2, 3], [2, 4], [3, 4]])
