@@ -44,8 +44,9 @@ def test_float32_gradients_match_sb3(name, size):
 
 
 @pytest.mark.parametrize("name", ["sac", "td3"])
-def test_gradients_match_on_a_cpu_without_avx512(name, monkeypatch):
-    monkeypatch.setattr(products, "_ONEDNN_IS_FASTER", False)
+@pytest.mark.parametrize("onednn", sorted({False, torch.backends.mkldnn.is_available()}))
+def test_gradients_match_with_the_kernels_of_other_cpus(name, onednn, monkeypatch):
+    monkeypatch.setattr(products, "_ONEDNN_IS_FASTER", onednn)
     monkeypatch.setattr(products, "HAS_BFLOAT16", False)
     assert small_agent(name, **FULL_SIZE).precision == "float32"
     ours = first_gradients(name, **FULL_SIZE)

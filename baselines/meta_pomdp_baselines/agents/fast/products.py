@@ -1,16 +1,18 @@
 """Stacks of matrix products, each by the fastest kernel that torch ships for its size and type.
 
-`torch.bmm` uses oneDNN for bfloat16 but MKL for float32, and MKL leaves AVX-512 unused on AMD
+`torch.bmm` uses oneDNN for bfloat16 but MKL for float32, and MKL uses AVX-512 only on Intel's
 processors. The operator that `torch.compile` emits for linear layers reaches oneDNN in float32.
 """
 
 import torch
+from archspec.cpu import brand_string
 from torch import Tensor
 
-_ONEDNN_IS_FASTER = (
+_ONEDNN_HAS_AVX512 = (
     torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 )
-HAS_BFLOAT16: bool = _ONEDNN_IS_FASTER and torch.cpu._is_avx512_bf16_supported()
+_ONEDNN_IS_FASTER = _ONEDNN_HAS_AVX512 and "Intel" not in (brand_string() or "")
+HAS_BFLOAT16: bool = _ONEDNN_HAS_AVX512 and torch.cpu._is_avx512_bf16_supported()
 
 # With fewer multiplications than this, the fixed cost of a call to oneDNN outweighs its speed.
 _MIN_ONEDNN_WORK = 1_100_000
