@@ -66,7 +66,7 @@ def draw_panel(axes: Axes, panel: str, series: Mapping[str, Curves]) -> None:
             notes.append(
                 f"{label}: {_MINUS_INFINITY if np.isneginf(values).all() else 'not finite'}"
             )
-    axes.text(0.03, 0.04, "\n".join(notes), transform=axes.transAxes, fontsize="small")
+    axes.set_title(", ".join(notes), loc="right", fontsize="small")
     if panel in _LINEAR_WITHIN:
         axes.set_yscale("symlog", linthresh=_LINEAR_WITHIN[panel])
     axes.axhline(0, color="0.5", linewidth=0.6, zorder=0)

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
 
 from meta_pomdp_baselines.csv_files import Row
 from meta_pomdp_baselines.reproduce.curves import spread_cell
@@ -22,7 +21,7 @@ from meta_pomdp_wrappers.text import text_table
 _KINDS = list(product(ENVS, STRESSED))
 _COLUMNS = {"policy": str, "section": str, "setting": str, "value": float}
 _CHANGES = [f"{name} x {label(level)}" for name, levels in DYNAMICS.items() for level in levels]
-_NOMINAL = "return"
+_NOMINAL = "nominal"
 _REWARDS = {
     "Gaussian q, width 0.1 (bound)": (Section.WIDTH, "0.1"),
     "take-away, width 0.2 (bound)": (Section.TAKE_AWAY, "0.2"),
@@ -40,29 +39,32 @@ def run(out: Path, steps: int = STEPS, seeds: int = SEEDS, workers: int | None =
 
 
 def draw(results: Path) -> Figure:
-    """Draws each seed's score under each stress, as a share of its own nominal return."""
-    scores, stresses = _read(results), [*_REWARDS, *_CHANGES]
-    figure = Figure(figsize=(13, 5), layout="constrained")
+    """Draws each agent's score under each stress, beside its nominal return."""
+    scores = _read(results)
+    figure = Figure(figsize=(13, 5.2), layout="constrained")
     (panels,) = figure.subplots(1, len(ENVS), sharey=True, squeeze=False)
     for axes, env in zip(panels, ENVS, strict=True):
         for index, agent in enumerate(STRESSED):
-            kept = np.array([_share(scores[env, agent], stress) for stress in stresses])
-            rows, style = np.arange(len(stresses)) + 0.3 * (index - 0.5), series_style(index)
-            axes.hlines(rows, kept.min(axis=1), kept.max(axis=1), color=style["color"], alpha=0.5)
-            axes.plot(kept.mean(axis=1), rows, linestyle="", label=AGENTS[agent], **style)
-        axes.axvline(1, color="0.6", linewidth=1, zorder=0)
-        axes.axhline(len(_REWARDS) - 0.5, color="0.8", linewidth=1)
-        axes.set(title=env, xlabel="share of the nominal return")
-        axes.xaxis.set_major_formatter(PercentFormatter(1))
+            values = np.array(list(scores[env, agent].values()))
+            rows = np.arange(len(_SCORES)) + 0.3 * (index - 0.5)
+            style = series_style(list(AGENTS).index(agent))
+            means, colour = values.mean(axis=1), style["color"]
+            axes.hlines(rows, values.min(axis=1), values.max(axis=1), color=colour, alpha=0.5)
+            axes.plot(means, rows, linestyle="", label=AGENTS[agent], **style)
+            axes.axvline(means[0], color=colour, linestyle=":", linewidth=1, zorder=0)
+        for last_row in (0, len(_REWARDS)):
+            axes.axhline(last_row + 0.5, color="0.8", linewidth=1)
+        axes.axvline(0, color="0.5", linewidth=0.6, zorder=0)
+        axes.set(title=env, xlabel="return")
         axes.spines[["top", "right"]].set_visible(False)
-    panels[0].set_yticks(range(len(stresses)), stresses)
+    panels[0].set_yticks(range(len(_SCORES)), list(_SCORES))
     panels[0].invert_yaxis()
     figure.legend(
         *panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=2, frameon=False
     )
     figure.supxlabel(
-        f"Marks are means of {kept.shape[1]} seeds, and lines their range. The reward changes "
-        "above the grey rule, where scores are upper bounds, and the robot below it.",
+        f"Marks are means of {values.shape[1]} seeds, and bars their range. Dotted lines are the "
+        "nominal returns. The reward changes between the grey rules, and the robot below them.",
         fontsize="small",
     )
     return figure
@@ -70,17 +72,13 @@ def draw(results: Path) -> Figure:
 
 def table(results: Path) -> str:
     """Returns the nominal return, and the mean over the changes of dynamics."""
-    rows = [["", "nominal", *_REWARDS, "changed dynamics", "share kept"]]
+    rows = [["", _NOMINAL, *_REWARDS, "changed dynamics", "share kept"]]
     for (env, agent), scores in _read(results).items():
-        changed = np.mean([scores[change] for change in _CHANGES], axis=0)
-        columns = [*(scores[name] for name in (_NOMINAL, *_REWARDS)), changed]
-        cells = map(spread_cell, (*columns, changed / scores[_NOMINAL]))
-        rows.append([f"{env}, {AGENTS[agent]}", *cells])
+        nominal, changed = scores[_NOMINAL], np.mean([scores[name] for name in _CHANGES], axis=0)
+        cells = map(spread_cell, (nominal, *(scores[name] for name in _REWARDS), changed))
+        share = spread_cell(changed / nominal) if (nominal > 0).all() else "-"
+        rows.append([f"{env}, {AGENTS[agent]}", *cells, share])
     return text_table(rows)
-
-
-def _share(scores: dict[str, FloatArray], stress: str) -> FloatArray:
-    return scores[stress] / scores[_NOMINAL]
 
 
 def _read(results: Path) -> dict[tuple[str, str], dict[str, FloatArray]]:

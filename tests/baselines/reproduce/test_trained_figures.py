@@ -60,7 +60,7 @@ def test_each_run_leaves_its_curve_and_each_figure_its_picture(trained):
 def test_the_legend_names_each_agent_and_minus_infinity_is_written_out(trained):
     figure = figure8.draw(trained)
     assert [text.get_text() for text in figure.legends[0].texts] == [*locomotion.AGENTS.values()]
-    assert [text.get_text() for text in figure.axes[1].texts] == ["TD3: \N{MINUS SIGN}∞"]
+    assert figure.axes[1].get_title(loc="right") == "TD3: \N{MINUS SIGN}∞"
 
 
 def test_the_stress_report_is_of_the_policy_that_ends_the_curve(trained):
@@ -68,6 +68,16 @@ def test_the_stress_report_is_of_the_policy_that_ends_the_curve(trained):
     assert first_number(stress.table(trained), "TD3") == pytest.approx(
         curve[-1]["return"], abs=0.05
     )
+
+
+def test_no_share_is_given_of_a_return_that_is_not_positive(results):
+    path = results / "stress/Hopper-v5_td3_seed0.csv"
+    rows = read_rows(path, {})
+    rows[0]["value"] = -1
+    write_rows(path, rows)
+    _, sac, td3 = stress.table(results).splitlines()
+    assert float(sac.split()[-1]) > 0
+    assert td3.split()[-1] == "-"
 
 
 def test_a_recorded_run_is_not_repeated_and_a_longer_one_is_kept(results):
