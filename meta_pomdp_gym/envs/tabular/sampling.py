@@ -47,21 +47,22 @@ class RowSampler:
     def draw_many(self, rows: IntArray, rng: np.random.Generator) -> IntArray:
         """Returns a column drawn from each of `rows`."""
         if self._is_certain:
-            return self._outcomes.take(rows)
+            return pick(self._outcomes, rows)
         positions = rng.random(len(rows))
-        positions *= self._only_size or self._sizes.take(rows)
+        positions *= self._only_size or pick(self._sizes, rows)
         slots = positions.astype(np.int64)
         if len(self._sizes) > 1:
-            slots += rows * self._only_size if self._only_size else self._first.take(rows)
-        above = positions >= self._thresholds.take(slots)
+            slots += rows * self._only_size if self._only_size else pick(self._first, rows)
+        above = positions >= pick(self._thresholds, slots)
         slots += slots
         slots += above
-        return self._outcomes.take(slots)
+        return pick(self._outcomes, slots)
 
 
 def pick(table: Any, indices: Any) -> Any:
-    """Returns `table[indices]`, as a Python number for a Python integer."""
-    return table.item(indices) if type(indices) is int else table.take(indices)
+    """Returns `table[indices]`, as a Python number for a Python integer. They must be in range."""
+    # Of NumPy's three ways to treat an index that is out of range, this one is the fastest.
+    return table.item(indices) if type(indices) is int else table.take(indices, mode="wrap")
 
 
 def _fill_slots(

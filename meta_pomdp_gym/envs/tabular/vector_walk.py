@@ -65,7 +65,10 @@ class VectorWalk(TabularBase, VectorEnv[IntArray, IntArray, Any], ABC):
         starts = self._tasks[0].problem.mdp.initial.nonzero()[0]
         self._only_start = starts[0] if len(starts) == 1 else None
         self._everyone = np.ones(num_envs, dtype=bool)
-        self._last_offset = self._horizon * self._n_states
+        # NumPy would convert a Python integer anew in each call.
+        self._row_stride, self._step_stride, self._last_offset = map(
+            np.array, (self._n_actions, self._n_states, self._horizon * self._n_states)
+        )
         self._states = np.zeros(num_envs, dtype=np.int64)
         self._offsets = np.zeros(num_envs, dtype=np.int64)  # step * S
         self._observations = np.zeros(num_envs, dtype=np.int64)
@@ -144,10 +147,10 @@ class VectorWalk(TabularBase, VectorEnv[IntArray, IntArray, Any], ABC):
 
     def _move(self, actions: IntArray) -> tuple[IntArray, BoolArray, Copies | None]:
         """Returns each `state * A + action`, whose attempts ended, and who is to start another."""
-        rows = self._states * self._n_actions
+        rows = self._states * self._row_stride
         rows += actions
         self._states = self._transitions.draw_many(rows, self.np_random)
-        self._offsets += self._n_states
+        self._offsets += self._step_stride
         np.add(self._offsets, self._states, out=self._observations)
         ended = self._offsets == self._last_offset
         if self._terminal is not None:
