@@ -11,7 +11,7 @@ def read_text(path: Path, limit: int, name: str | None = None) -> str:
     check_bytes(name, path.stat().st_size, limit)
     try:
         with path.open(encoding="utf-8-sig") as file:
-            text = file.read(limit + 1)  # A pipe states no size.
+            text = file.read(None if path.is_file() else limit + 1)  # A pipe states no size.
     except UnicodeDecodeError:
         raise ValueError(f"{name} is not UTF-8 text; save it as UTF-8") from None
     check_bytes(name, len(text), limit)
