@@ -2,6 +2,7 @@
 
 import io
 import re
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ NAMES = (*TABULAR, *CONTINUOUS, *ROBUST)
 # The mark in environments.md that becomes a table of the pages.
 TABLE = "<!-- table of environments -->"
 
+_FIGURES = Path(__file__).parents[1] / "figures"
 _ENVS = "meta_pomdp_gym.envs"
 _DOCSTRING = """::: {}
     options:
@@ -48,10 +50,9 @@ def on_files(files: Files, config: MkDocsConfig) -> None:
             f"# {name}",
             f'```python\nenv = gym.make("meta_pomdp_gym:{_id(name)}")\n```',
             "By default it observes {} and acts in {}.".format(*spaces),
+            f"![{name}, with its default arguments]({name}.png)",
         ]
-        if picture:
-            files.append(File.generated(config, f"environments/{name}.png", content=picture))
-            page.append(f"![{name}, with its default arguments]({name}.png)")
+        files.append(File.generated(config, f"environments/{name}.png", content=picture))
         text = "\n\n".join(page + parts)
         files.append(File.generated(config, f"environments/{name}.md", content=text))
         rows.append(
@@ -86,16 +87,18 @@ def _search(name: str) -> tuple[str, bytes, list[str]]:
     return f"{comparison.searches[0].figure} attempts", _frame(_id(name)), parts
 
 
-def _robust(name: str) -> tuple[str, bytes | None, list[str]]:
-    """The same for a task with an adversary. MuJoCo's have no picture, since it takes OpenGL."""
+def _robust(name: str) -> tuple[str, bytes, list[str]]:
+    """The same for a task with an adversary. MuJoCo's pictures come from `draw_robots.py`."""
     parts = [_docstring(f"robust.{name}Env")]
     if name != "RobustBandit":
-        parts += [
+        parts = [
+            "The robot is Gymnasium's.",
+            *parts,
             _docstring("robust.locomotion.RobustLocomotionEnv"),
             "## Optimum",
             "None is known.",
         ]
-        return "not known", None, parts
+        return "not known", (_FIGURES / f"{name}.png").read_bytes(), parts
     env: Any = make_task(_id(name))
     means, temperature = env.unwrapped.means, env.get_wrapper_attr("temperature")
     best = f"{temperature * logsumexp(means / temperature):.3f}"

@@ -1,0 +1,16 @@
+"""Saves a frame of each MuJoCo `Robust` task, so that building the manual needs no OpenGL.
+
+With no display, run it as `MUJOCO_GL=osmesa python docs/hooks/draw_robots.py`.
+"""
+
+from pathlib import Path
+
+from matplotlib.image import imsave
+
+from meta_pomdp_baselines.tasks import make_task
+from meta_pomdp_gym.registry import NAMESPACE, ROBUST
+
+for name in set(ROBUST) - {"RobustBandit"}:
+    with make_task(f"{NAMESPACE}/{name}-v0", render_mode="rgb_array", width=320, height=320) as env:
+        env.reset(seed=0)
+        imsave(Path(__file__).parents[1] / "figures" / f"{name}.png", env.render())
