@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from meta_pomdp_wrappers.atomic import replacing
+from meta_pomdp_wrappers.checks import int_if_whole, integer
 from meta_pomdp_wrappers.limits import MIB
 from meta_pomdp_wrappers.text_files import read_text
 
@@ -58,7 +59,15 @@ def read_rows(
             f"{path} lacks the column {', '.join(map(repr, missing))}: its first line must name "
             f"the columns, but is {delimiter.join(header)!r}"
         )
-    return [_row(f"{path}, line {line}", types, cells) for line, cells in lines[1:]]
+    rows = [_row(f"{path}, line {line}", types, cells) for line, cells in lines[1:]]
+    if text[-1].isdigit() or text[-1] == ".":
+        name, last = [*rows[-1].items()][-1]
+        if not isinstance(last, str):
+            raise ValueError(
+                f"{path} does not end in a line break, so its last {name}, {last}, may be cut "
+                "short; if nothing is missing, add the line break"
+            )
+    return rows
 
 
 def _row(where: str, types: Mapping[str, type], cells: list[str]) -> Row:
@@ -68,13 +77,11 @@ def _row(where: str, types: Mapping[str, type], cells: list[str]) -> Row:
     for (name, kind), cell in zip(types.items(), cells, strict=True):
         try:
             row[name] = _whole(cell) if kind is int else kind(cell.strip())
-        except ValueError:
+        except (TypeError, ValueError):
             raise ValueError(f"{where}: {name} must be {_EXAMPLES[kind]}, got {cell!r}") from None
     return row
 
 
 def _whole(cell: str) -> int:
     """Reads `3`, and the `3.0` that a data frame makes of it."""
-    if not float(cell).is_integer():
-        raise ValueError(cell)
-    return int(float(cell))
+    return integer("cell", int_if_whole(float(cell)), minimum=0)

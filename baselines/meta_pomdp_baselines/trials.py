@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,10 +12,18 @@ from typing import Any
 from tqdm import tqdm
 
 from meta_pomdp_baselines.models import load_policy
-from meta_pomdp_baselines.runs import RunFolder
+from meta_pomdp_baselines.runs import RunFolder, RunSettings
 from meta_pomdp_baselines.runs.settings import default_temperature
 from meta_pomdp_baselines.solving.optimum import certified_optimum
-from meta_pomdp_baselines.tasks import make_task, meta_pomdp_kwargs, task_source
+from meta_pomdp_baselines.tasks import (
+    at_temperature,
+    bare_id,
+    find_meta_pomdp,
+    is_training_task,
+    make_task,
+    meta_pomdp_kwargs,
+    task_source,
+)
 from meta_pomdp_gym import meta_pomdp_id
 from meta_pomdp_wrappers import SB3Policy, checks, evaluate, evaluate_regret
 from meta_pomdp_wrappers.evaluation.report import Report
@@ -23,6 +32,7 @@ from meta_pomdp_wrappers.stress import StressReport, count_stress_episodes, stre
 _EPISODES = 10
 _REGRET_EPISODES = 1000
 
+_logger = logging.getLogger(__name__)
 _bar = partial(tqdm, unit="episode", disable=None, leave=False)
 
 
@@ -34,6 +44,7 @@ class Trial:
     env: str
     env_kwargs: dict[str, Any]
     temperature: float
+    meta_pomdp: str | None
 
     @classmethod
     def open(
@@ -58,18 +69,24 @@ class Trial:
             raise ValueError(f"{paths[0]} does not record its task; name it with --env")
         own = [run.settings for run in runs.values() if _same_task(run.settings.env, env)]
         given = env_kwargs or {}
-        kwargs = _agreed("--env-kwarg", [settings.env_kwargs | given for settings in own], given)
+        kwargs = _agreed("--env-kwarg", [_kwargs_for(env, s) | given for s in own], given)
         if temperature is None:
             fallback = default_temperature(env, kwargs, {})
             temperature = _agreed("--temperature", [s.temperature for s in own], fallback)
-        make_task(env, **kwargs).close()  # A regret report would not meet every argument.
-        return cls(policies, env, kwargs, checks.non_negative("temperature", temperature))
+        temperature = checks.non_negative("temperature", temperature)
+        kwargs = at_temperature(env, kwargs, temperature)
+        with make_task(env, **kwargs) as task:  # A regret report would not meet every argument.
+            meta_pomdp = find_meta_pomdp(env, task)
+        for path, run in runs.items():
+            if run.record.is_all_warm_up:
+                _logger.warning("All of %s is warm-up, so its model is untrained.", path)
+        return cls(policies, env, kwargs, temperature, meta_pomdp)
 
     def score(self, episodes: int | None, seed: int) -> Report:
         """Returns the first policy's regret on a meta-POMDP, and its return on any other task."""
         policy = next(iter(self.policies.values()))
-        if meta_pomdp := meta_pomdp_id(self.env):
-            return self._regret(meta_pomdp, policy, episodes, seed)
+        if self.meta_pomdp:
+            return self._regret(self.meta_pomdp, policy, episodes, seed)
         episodes = _EPISODES if episodes is None else episodes
         with _bar(total=episodes) as bar:
             return evaluate(
@@ -96,14 +113,14 @@ class Trial:
             )
 
     def _regret(self, env: str, policy: SB3Policy, episodes: int | None, seed: int) -> Report:
-        kwargs = meta_pomdp_kwargs(self.env_kwargs)
+        kwargs = meta_pomdp_kwargs(self.env, self.env_kwargs)
         episodes = _REGRET_EPISODES if episodes is None else episodes
         with _bar(total=episodes) as bar:
             report = evaluate_regret(
                 task_source(env, kwargs), policy, episodes=episodes, seed=seed, progress=bar.update
             )
         with make_task(env, **kwargs) as task:
-            optimum = certified_optimum(task)
+            optimum = certified_optimum(task) if meta_pomdp_id(env) else None
         return replace(report, optimum=optimum)
 
 
@@ -114,7 +131,11 @@ def _agreed(flag: str, values: list[Any], fallback: Any) -> Any:
     return values[0] if values else fallback
 
 
+def _kwargs_for(env: str, run: RunSettings) -> dict[str, Any]:
+    return run.env_kwargs if is_training_task(env) else meta_pomdp_kwargs(run.env, run.env_kwargs)
+
+
 def _same_task(first: str, second: str) -> bool:
     """Whether the ids take the same arguments, as a meta-POMDP and its `MaxEnt` task do."""
-    tasks = {meta_pomdp_id(env) or env.rpartition(":")[2] for env in (first, second)}
+    tasks = {meta_pomdp_id(env) or bare_id(env) for env in (first, second)}
     return len(tasks) == 1

@@ -36,6 +36,11 @@ def integer(name: str, value: Any, *, minimum: int = 1, maximum: float = math.in
     return int(value)
 
 
+def int_if_whole(value: Any) -> Any:
+    """Returns 1e6 or 3.0 as an integer, and anything else as it is."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
 def number(
     name: str, value: Any, *, minimum: float = -math.inf, maximum: float = math.inf
 ) -> float:

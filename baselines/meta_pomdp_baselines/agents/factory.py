@@ -1,6 +1,5 @@
 """Chooses an agent's class and settings from its name and its environment."""
 
-import re
 import warnings
 from copy import deepcopy
 from typing import Any
@@ -15,10 +14,9 @@ import meta_pomdp_gym  # noqa: F401  (registers the MetaPOMDP ids)
 from meta_pomdp_baselines.agents import MAX_SEED, defaults
 from meta_pomdp_baselines.agents.fast.algorithms import FastFictitiousPlay, FastSAC, FastTD3
 from meta_pomdp_baselines.agents.fictitious_play import FictitiousPlay
+from meta_pomdp_baselines.agents.inspection import Env, pays_log_q_bonus, task_id
 from meta_pomdp_wrappers import checks
 from meta_pomdp_wrappers.making import make_env
-
-Env = gym.Env[Any, Any] | VecEnv
 
 _STOCK: dict[str, Any] = {"sac": SAC, "td3": TD3, "svg": SAC, "fictitious-play": FictitiousPlay}
 _FAST: dict[str, Any] = {
@@ -87,7 +85,7 @@ def _check_settings(settings: dict[str, Any]) -> None:
 
 
 def _settings(name: str, env: Env, overrides: dict[str, Any]) -> dict[str, Any]:
-    settings = defaults.default_settings(_env_id(env))
+    settings = defaults.default_settings(task_id(env))
     policy_kwargs = deepcopy(settings["policy_kwargs"])
     if name == "td3":  # Its twin critics are part of the algorithm.
         policy_kwargs.pop("n_critics", None)
@@ -133,30 +131,3 @@ def _temperature(name: str, env: Env, default: float, asked: float | str | None)
         stacklevel=5,
     )
     return 0.0
-
-
-def _describe(env: Env) -> str:
-    """Returns text like `<Monitor<TimeLimit<PendulumEnv<Pendulum-v1>>>>`.
-
-    Unlike `env.spec`, it copies no wrapper's arguments and always crosses a process boundary.
-    """
-    if not isinstance(env, VecEnv):
-        return str(env)
-    try:
-        return str(env.env_method("__str__", indices=0)[0])
-    except (AttributeError, NotImplementedError):  # A VecEnv need not hold Gymnasium envs.
-        return ""
-
-
-def _env_id(env: Env) -> str:
-    match = re.search(r"<([^<>]+)>+$", _describe(env))
-    return match[1] if match else ""
-
-
-def pays_log_q_bonus(env: Env) -> bool:
-    """Tells whether an adversary in `env` pays the entropy bonus, so that no agent should."""
-    if "<AdversarialReward<" not in _describe(env):
-        return False
-    if isinstance(env, VecEnv):
-        return any(env.get_attr("temperature"))
-    return bool(env.get_wrapper_attr("temperature"))

@@ -15,7 +15,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option("--env", metavar="ID", help="The task. A zip needs one; a run has its own.")
 @env_kwarg_option
 @click.option("--episodes", type=count, help="[default: 10, or 1000 on a meta-POMDP]")
-@click.option("--temperature", type=float, help="[default: the run's, or the task's]")
+@click.option("--temperature", type=float, help="Of worst cases.  [default: the run's or task's]")
 @click.option("--seed", type=int, default=0)
 @click.option("--deterministic", is_flag=True, help="Take each model's action without its noise.")
 @click.option("--vec-normalize", type=_FILE, help="The model's saved VecNormalize statistics.")
@@ -54,6 +54,8 @@ def command(
 
     from meta_pomdp_baselines.trials import Trial
 
+    if plot_path:
+        _check_format(plot_path)
     trial = Trial.open(
         models, vec_normalize=False if raw_observations else vec_normalize, **options
     )
@@ -63,3 +65,11 @@ def command(
         report.save(json_path)
     if plot_path:
         report.plot(plot_path)  # type: ignore[attr-defined]
+
+
+def _check_format(picture: Path) -> None:
+    from matplotlib.backend_bases import FigureCanvasBase
+
+    formats = FigureCanvasBase.get_supported_filetypes()
+    if picture.suffix and picture.suffix[1:].lower() not in formats:
+        raise click.UsageError(f"cannot draw {picture}: end it in one of {', '.join(formats)}")

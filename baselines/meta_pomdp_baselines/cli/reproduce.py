@@ -37,6 +37,5 @@ def command(figure: str, out: Path, redraw: bool, source: Path | None, **scale: 
         module.run(out, **scale)
     picture = out / f"{module.__name__.rpartition('.')[2]}.png"
     module.draw(source or out).savefig(picture, dpi=130)
-    if hasattr(module, "table"):
-        click.echo(module.table(source or out))
+    click.echo(module.table(source or out))
     click.echo(f"Saved {picture}")

@@ -1,8 +1,8 @@
 """The paper's eight figures, and four results of our own.
 
-Each is one module with two functions. `run(out, **scale)` does the work and writes CSV files into
-the folder `out`, and `draw(results)` returns the picture from such a folder. A module may also have
-`table(results)`, which returns its headline numbers as text.
+Each is one module with three functions. `run(out, **scale)` does the work and writes CSV files into
+the folder `out`. From such a folder, `draw(results)` returns the picture and `table(results)` its
+headline numbers as text.
 """
 
 from importlib import import_module

@@ -91,7 +91,11 @@ def caption(curves: Curves) -> str:
 def final_table(series: Mapping[str, Curves]) -> str:
     """Returns each series' last point. The three returns come with the spread of the seeds."""
     spread = {"return": "return", "worst_case": "worst case", UPPER_BOUND: "width 0.1 (bound)"}
-    plain = {"deterministic_return": "no noise", "entropy_a_step": "entropy", "length": "length"}
+    plain = {
+        "deterministic_return": "no noise",
+        "entropy_a_step": "entropy a step",
+        "length": "length",
+    }
     rows = [["", *spread.values(), *plain.values()]]
     for label, curves in series.items():
         cells = [over_seeds(curves[name]).last_cell() for name in spread]

@@ -17,10 +17,12 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
 
 from meta_pomdp_baselines.agents import make_agent
-from meta_pomdp_baselines.agents.factory import OWN_BONUS, pays_log_q_bonus
+from meta_pomdp_baselines.agents.factory import OWN_BONUS
+from meta_pomdp_baselines.agents.inspection import pays_log_q_bonus
 from meta_pomdp_baselines.random_state import get_random_state, set_random_state
 from meta_pomdp_baselines.runs.episodes import Arrays, ReplayableEpisodes, section
 from meta_pomdp_baselines.runs.settings import RunSettings
+from meta_pomdp_wrappers import checks
 
 _COUNTERS = ("num_timesteps", "_n_updates", "_episode_num")
 _HYPERPARAMETERS = (
@@ -170,9 +172,8 @@ def _agent_kwargs(settings: RunSettings, env: gym.Env[Any, Any]) -> dict[str, An
     kwargs = deepcopy(settings.sb3_kwargs)
     if settings.agent in OWN_BONUS and not pays_log_q_bonus(env):
         kwargs.setdefault("ent_coef", settings.temperature)
-    for name in ("buffer_size", "learning_starts"):
-        if isinstance(kwargs.get(name), float) and kwargs[name].is_integer():  # such as 1e6
-            kwargs[name] = int(kwargs[name])
+    for name in kwargs.keys() & {"batch_size", "buffer_size", "learning_starts"}:
+        kwargs[name] = checks.int_if_whole(kwargs[name])
     if isinstance(kwargs.get("train_freq"), list):
         kwargs["train_freq"] = tuple(kwargs["train_freq"])
     policy_kwargs = kwargs.get("policy_kwargs")

@@ -18,6 +18,7 @@ from meta_pomdp_baselines.runs.episodes import Arrays
 from meta_pomdp_baselines.runs.folder import CHECKPOINT_NAME, CURVE_NAME, MODEL_NAME
 from meta_pomdp_baselines.runs.learner import Learner
 from meta_pomdp_baselines.runs.scores import score_run
+from meta_pomdp_baselines.tasks import find_meta_pomdp
 from meta_pomdp_wrappers.atomic import replacing
 
 # A checkpoint waits for the end of an episode, where nothing has to be replayed, but not for ever.
@@ -33,6 +34,7 @@ class Loop:
         self._learner, self._path, self._steps = learner, path, steps
         self.step = 0
         self._rows: list[dict[str, float]] = []
+        self._meta_pomdp = find_meta_pomdp(learner.settings.env, learner.episodes)
         assert learner.agent.replay_buffer is not None
         self._checkpoint = Checkpoint(path / CHECKPOINT_NAME, learner.agent.replay_buffer)
         self._checkpoint.load(self._restore)
@@ -75,6 +77,9 @@ class Loop:
     def _restore(self, state: Arrays) -> None:
         progress = json.loads(state["progress"].tobytes())
         self.step, self._rows = int(progress["step"]), progress["curve"]
+        # A curve keeps its columns, and version 0.1.0 scored a user's own meta-POMDP by return.
+        if self._rows and "regret" not in self._rows[0]:
+            self._meta_pomdp = None
         self._learner.load_state_dict(state)
 
     def _advance(self) -> None:
@@ -91,7 +96,8 @@ class Loop:
 
     def _score(self, bar: tqdm[Any]) -> dict[str, float]:
         """Returns the curve's row for this step, having written it after the earlier ones."""
-        row = {"step": self.step, **score_run(self._learner.agent, self._learner.settings)}
+        scores = score_run(self._learner.agent, self._learner.settings, self._meta_pomdp)
+        row = {"step": self.step, **scores}
         write_rows(self._path / CURVE_NAME, [*self._rows, row])
         bar.set_postfix(_headline(row), refresh=False)
         return row

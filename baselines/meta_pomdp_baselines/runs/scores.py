@@ -7,19 +7,17 @@ from typing import Any
 
 from meta_pomdp_baselines.runs.settings import RunSettings
 from meta_pomdp_baselines.scoring import regret_scores, return_scores
-from meta_pomdp_baselines.tasks import meta_pomdp_kwargs, task_source
-from meta_pomdp_gym import meta_pomdp_id
+from meta_pomdp_baselines.tasks import is_training_task, meta_pomdp_kwargs, task_source
 from meta_pomdp_wrappers import SB3Policy
 
 # Attempts vary far more between episodes than returns do.
 _REGRET_EPISODES_FACTOR = 10
 
 
-def score_run(agent: Any, settings: RunSettings) -> dict[str, float]:
+def score_run(agent: Any, settings: RunSettings, meta_pomdp: str | None = None) -> dict[str, float]:
     """Scores a meta-POMDP by regret, its `MaxEnt` task by both, and any other task by return."""
-    meta_pomdp = meta_pomdp_id(settings.env)
     scores = {}
-    if meta_pomdp != settings.env.rpartition(":")[2]:
+    if meta_pomdp is None or is_training_task(settings.env):
         score = partial(
             return_scores,
             settings.make_env,
@@ -32,7 +30,7 @@ def score_run(agent: Any, settings: RunSettings) -> dict[str, float]:
         scores["deterministic_return"] = greedy["return"]
     if meta_pomdp is not None:
         scores |= regret_scores(
-            task_source(meta_pomdp, meta_pomdp_kwargs(settings.env_kwargs)),
+            task_source(meta_pomdp, meta_pomdp_kwargs(settings.env, settings.env_kwargs)),
             agent,
             episodes=_REGRET_EPISODES_FACTOR * settings.eval_episodes,
             seed=settings.seed,

@@ -6,17 +6,15 @@ import json
 from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import asdict, dataclass, field
-from inspect import signature
 from numbers import Real
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.envs.registration import load_env_creator
 
 from meta_pomdp_baselines.agents import AGENT_NAMES, MAX_SEED, PRECISIONS
 from meta_pomdp_baselines.agents.defaults import default_settings
-from meta_pomdp_baselines.tasks import make_task
+from meta_pomdp_baselines.tasks import adversary_temperature, at_temperature, bare_id, make_task
 from meta_pomdp_wrappers import checks
 
 MAX_EVAL_EPISODES = 1_000_000
@@ -81,7 +79,7 @@ class RunSettings:
     ) -> None:
         if not isinstance(env, str) or not env:
             raise TypeError(f"env must be a Gymnasium id, got {env!r}")
-        _require_version(env.rpartition(":")[2])
+        _require_version(bare_id(env))
         env_kwargs = _plain_data("env_kwargs", env_kwargs)
         sb3_kwargs = _plain_data("sb3_kwargs", sb3_kwargs)
         for key in sb3_kwargs.keys() & _NOT_FOR_SB3_KWARGS:
@@ -106,9 +104,7 @@ class RunSettings:
 
     def make_env(self) -> gym.Env[Any, Any]:
         """Makes the task. For settings from a folder, ask `RunFolder.env_id` first."""
-        kwargs = deepcopy(self.env_kwargs)
-        if _adversary_temperature(self.env) is not None:
-            kwargs.setdefault("temperature", self.temperature)
+        kwargs = at_temperature(self.env, deepcopy(self.env_kwargs), self.temperature)
         return make_task(self.env, **kwargs)
 
     def flat(self) -> dict[str, Any]:
@@ -152,22 +148,13 @@ def _plain_data(name: str, value: Mapping[str, Any] | None) -> dict[str, Any]:
     return json.loads(json.dumps(dict(value or {}), default=as_list), parse_constant=as_infinity)
 
 
-def _adversary_temperature(env: str) -> float | None:
-    """Returns the default temperature of a `Robust` id, or None for another id."""
-    # Unlike `gym.spec`, a look-up imports no module that the id names.
-    spec = gym.registry.get(env.rpartition(":")[2])
-    if spec is None or not spec.id.startswith("MetaPOMDP/Robust"):
-        return None
-    return signature(load_env_creator(str(spec.entry_point))).parameters["temperature"].default
-
-
 def default_temperature(
     env: str, env_kwargs: Mapping[str, Any], sb3_kwargs: Mapping[str, Any]
 ) -> Any:
     """Returns the temperature that a task, or its arguments, or SB3's, imply."""
-    if (registered := _adversary_temperature(env)) is not None:
+    if (registered := adversary_temperature(env)) is not None:
         return env_kwargs.get("temperature", registered)
     ent_coef = sb3_kwargs.get("ent_coef")
     if isinstance(ent_coef, Real) and ent_coef:
         return ent_coef
-    return default_settings(env.rpartition(":")[2])["ent_coef"]
+    return default_settings(bare_id(env))["ent_coef"]

@@ -158,5 +158,4 @@ def _require_distinct(name: str, items: list[Any]) -> None:
 
 
 def _count(name: str, value: Any) -> int:
-    is_whole = isinstance(value, float) and value.is_integer()  # TOML reads 1e6 as a float
-    return checks.integer(name, int(value) if is_whole else value)
+    return checks.integer(name, checks.int_if_whole(value))

@@ -35,6 +35,7 @@ class GaussianBanditEnv(gym.Env[int, Any]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[int, dict[str, Any]]:
+        checks.check_options(options)
         super().reset(seed=seed)
         return 0, {}
 

@@ -109,11 +109,12 @@ def grid_world(
         raise ValueError("give size or map, not both")
     mdp = grid.mdp(slip, horizon or grid.covering_horizon())
     ends = mdp.reachable()[-1]
+    rng = None if problem_seed is None else _generator(problem_seed)
     if belief is None:
         weights = grid.weights if grid.weights.any() else ends
         belief = weights / weights.sum()
-        if problem_seed is not None:
-            belief = _random_belief(_generator(problem_seed), weights > 0)
+        if rng is not None:
+            belief = _random_belief(rng, weights > 0)
     belief = grid.belief_by_state(load_belief(belief))
     for state in np.flatnonzero((belief > 0) & ~ends)[:1]:
         raise ValueError(

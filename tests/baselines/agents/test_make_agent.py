@@ -11,11 +11,15 @@ from stable_baselines3 import SAC, TD3
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.logger import configure
+from stable_baselines3.common.vec_env import VecMonitor
 
 import meta_pomdp_wrappers as mpw
 from meta_pomdp_baselines import AGENT_NAMES, make_agent
 from meta_pomdp_baselines.agents.fast import products
+from meta_pomdp_baselines.vec_env import SB3VecEnv
 from tests.baselines.agents.tasks import Drift, small_agent, weights
+
+TWIN = "MetaPOMDP/PointMassMaxEnt-v0"
 
 
 def temperature(agent):
@@ -88,10 +92,28 @@ def opposed(temperature=1.0):
     return mpw.AdversarialReward(task, policy, temperature)
 
 
+def opposed_as_a_vector():
+    tasks = gym.make_vec("Pendulum-v1", 2)
+    adversary = mpw.GaussianAdversary(tasks.single_action_space)
+    return SB3VecEnv(mpw.vector.AdversarialReward(tasks, adversary))
+
+
+@pytest.mark.parametrize(("env_id", "expected"), [("Pendulum-v1", 0.2), (TWIN, 1)])
+def test_a_gymnasium_vector_gets_its_tasks_defaults(env_id, expected):
+    agent = small_agent("sac", VecMonitor(SB3VecEnv(gym.make_vec(env_id, 2))))
+    assert agent.learn(40).ent_coef == expected
+
+
 @pytest.mark.parametrize(
     "make",
-    [lambda: "MetaPOMDP/RobustHopper-v0", opposed, lambda: make_vec_env(opposed, 2)],
-    ids=["id", "wrapper", "VecEnv"],
+    [
+        lambda: "MetaPOMDP/RobustHopper-v0",
+        opposed,
+        lambda: make_vec_env(opposed, 2),
+        lambda: SB3VecEnv(gym.vector.SyncVectorEnv([opposed] * 2)),
+        opposed_as_a_vector,
+    ],
+    ids=["id", "wrapper", "VecEnv", "vector of wrappers", "vector wrapper"],
 )
 @pytest.mark.parametrize("name", ["sac", "fictitious-play"])
 def test_the_bonus_is_never_counted_twice(name, make):

@@ -4,6 +4,7 @@ import pytest
 from stable_baselines3 import PPO
 
 from meta_pomdp_baselines.cli import main
+from tests.baselines.runs.toy_runs import SEARCH
 
 TINY = ["--sb3-kwarg", "policy_kwargs.net_arch=[8]", "--sb3-kwarg", "learning_starts=10"]
 TINY += ["--sb3-kwarg", "buffer_size=100", "--steps", "20", "--eval-episodes", "1"]
@@ -48,6 +49,29 @@ def test_a_twins_run_is_scored_on_the_meta_pomdp(tmp_path):
     assert scores["attempts / optimum"]["value"] == pytest.approx(
         scores["attempts"]["value"] / scores["optimum"]["value"]
     )
+    assert summary(tmp_path, run, "--episodes=50", "--env", twin.replace("MaxEnt", "")) == scores
+
+
+def test_a_users_own_meta_pomdp_is_scored_by_its_attempts(tmp_path):
+    scores = summary(tmp_path, train(tmp_path / "run", SEARCH), "--env", SEARCH, "--episodes=5")
+    assert (scores["attempts"]["value"], scores["attempts"]["kind"]) == (3, "lower bound")
+    assert "optimum" not in scores
+
+
+def test_a_robust_tasks_adversary_pays_at_the_runs_temperature(tmp_path, capsys):
+    run = train(tmp_path / "run", "MetaPOMDP/RobustHopper-v0", "svg", "--temperature=1")
+    scores = summary(tmp_path, run)
+    assert scores == summary(tmp_path, run, "--env-kwarg=temperature=1")
+    assert scores["paid return"]["value"] > scores["worst case"]["value"]
+    assert "the env's own temperature" in capsys.readouterr().out
+
+
+def test_an_untrained_run_is_pointed_out(runs, tmp_path, caplog):
+    run = train(tmp_path / "run", "Pendulum-v1", "sac", "--steps=5")
+    summary(tmp_path, runs["sac"], "--episodes=1")
+    assert "All of" not in caplog.text
+    summary(tmp_path, run, "--episodes=1")
+    assert f"All of {run} is warm-up" in caplog.text
 
 
 def test_a_stock_model_is_scored_on_a_tabular_meta_pomdp(tmp_path):
@@ -77,6 +101,7 @@ def test_stress_compares_runs(runs, tmp_path):
         (["{sac}", "--episodes", "0"], "episodes must be at least 1"),
         (["{sac}", "--json", "{sac}/run.json"], "one of the files being scored"),
         (["{sac}", "--temperature", "-1"], "temperature must be at least 0"),
+        (["{sac}", "--stress", "--plot", "{tmp}/a.xyz"], "cannot draw"),
         (["{sac}", "{td3}"], "need --stress"),
         (["{sac}", "--json", "{tmp}/no/report.json"], "there is no folder"),
     ],

@@ -20,7 +20,7 @@ from meta_pomdp_baselines.runs.claim import locked
 from meta_pomdp_baselines.runs.learner import Learner
 from meta_pomdp_baselines.runs.loop import Loop
 from meta_pomdp_wrappers import SB3Policy, evaluate, evaluate_regret
-from tests.baselines.runs.toy_runs import DRIFT, contents, result, tiny
+from tests.baselines.runs.toy_runs import DRIFT, SEARCH, contents, result, tiny
 
 
 @pytest.fixture(scope="module")
@@ -355,3 +355,26 @@ def test_a_bad_curve_is_refused_with_the_cause(out, text, message):
     (out / "curve.csv").write_text(text)
     with pytest.raises(ValueError, match=message):
         RunFolder(out).curve()
+
+
+def test_a_users_own_meta_pomdp_is_scored_by_regret(tmp_path):
+    curve = train(tiny(env=SEARCH), tmp_path / "misses", steps=10).curve()
+    assert {name: column[-1] for name, column in curve.items()} == {
+        "step": 10,
+        "regret": 3,
+        "censored_share": 1,
+    }
+    hitting = tiny(env=SEARCH, env_kwargs={"reward": True})
+    assert train(hitting, tmp_path / "hits", steps=10).curve()["regret"][-1] == 1
+
+
+def test_a_curve_that_began_with_returns_goes_on_with_them(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("meta_pomdp_baselines.runs.loop.find_meta_pomdp", lambda *_: None)
+        train(tiny(env=SEARCH), tmp_path, steps=10)
+    assert train(tiny(env=SEARCH), tmp_path, steps=60).curve()["return"].tolist() == [-3] * 3
+
+
+def test_a_size_may_be_written_with_an_exponent(tmp_path):
+    run = train(tiny(sb3_kwargs={"batch_size": 1e1}), tmp_path, steps=35)
+    assert run.record.hyperparameters["batch_size"] == 10

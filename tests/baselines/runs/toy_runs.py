@@ -10,9 +10,11 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 
+import meta_pomdp_wrappers as mpw
 from meta_pomdp_baselines.runs import RunSettings
 
 DRIFT = f"{__name__}:Drift-v0"
+SEARCH = f"{__name__}:Search-v0"
 STEPS = 130
 TINY = {
     "learning_starts": 30,
@@ -58,7 +60,14 @@ class Drift(gym.Env):
         return {"a": self.position, "b": -self.position} if is_dict else self.position
 
 
+def search(reward=False):
+    """A user's own meta-POMDP. It hits at once with `reward`, and never without."""
+    task = gym.wrappers.TimeLimit(Drift(), 2)
+    return mpw.MetaPOMDP(task, mpw.Targets([0]), lambda *_: reward, max_attempts=3)
+
+
 gym.register("Drift-v0", Drift, max_episode_steps=17, disable_env_checker=True)
+gym.register("Search-v0", search, disable_env_checker=True)
 
 
 def tiny(agent="sac", env=DRIFT, seed=0, sb3_kwargs=None, **options):

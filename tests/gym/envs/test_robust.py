@@ -152,3 +152,8 @@ def test_only_a_mujoco_task_imports_mujoco():
 def test_bad_arguments_name_the_cause(kwargs, message):
     with pytest.raises(ValueError, match=message):
         gym.make(BANDIT, **kwargs)
+
+
+def test_the_bandit_refuses_an_option():
+    with pytest.raises(ValueError, match="target"):
+        gym.make("MetaPOMDP/RobustBandit-v0").reset(options={"target": 1})

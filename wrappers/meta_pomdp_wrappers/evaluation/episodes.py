@@ -153,7 +153,9 @@ class _VectorEpisodes(Episodes):
     def __init__(self, env: VectorEnv[Any, Any, Any], count: int, seed: int | None) -> None:
         mode = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
         if mode != AutoresetMode.NEXT_STEP:
-            raise ValueError(f"a vector env must use next-step autoreset here, got {mode}")
+            raise ValueError(
+                f"a vector env must use next-step autoreset here, got {mode}; pass its id instead"
+            )
         self.observation_space = env.single_observation_space
         self.action_space = env.single_action_space
         if self.action_space.shape is None:

@@ -83,6 +83,10 @@ class ReturnReport(Report):
             rows["against uniform q"] = self._mean(score, Kind.UPPER_BOUND)
         return rows
 
+    def __str__(self) -> str:
+        note = "\nThe paid return is at the env's own temperature, which may be another."
+        return super().__str__() + (note if "paid return" in self.summary() else "")
+
     def _mean(
         self, values: FloatArray | IntArray, kind: Kind, if_censored: Kind = Kind.CENSORED
     ) -> Estimate:

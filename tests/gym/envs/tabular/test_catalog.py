@@ -101,3 +101,8 @@ def test_a_belief_has_an_entry_a_state_or_the_shape_of_the_map():
 def test_bad_arguments_are_refused(name, arguments, message):
     with pytest.raises((ValueError, TypeError), match=message):
         make(name, **arguments)
+
+
+def test_a_problem_seed_is_checked_beside_a_belief_too():
+    with pytest.raises(TypeError, match="problem_seed"):
+        gym.make("MetaPOMDP/GridWorld-v0", size=2, belief=[0.25] * 4, problem_seed=float("nan"))
