@@ -84,6 +84,7 @@ def test_wrap_your_task(page):
     assert page["bound"] == pytest.approx(2.89695)
     assert page["heading"].low < page["bound"] < page["heading"].high
     assert page["wandering"].low > 3 * page["bound"]
+    assert page["bound"] < page["trained"].value < 2 * page["bound"]
 
 
 def test_train_against_an_adversary(page):
