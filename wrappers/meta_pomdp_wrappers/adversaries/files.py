@@ -109,7 +109,7 @@ def _build(description: Any) -> Any:
         return spaces.MultiBinary(contents)
     dtype, values = contents
     arrays = values if kind == "Discrete" else [np.array(value, dtype=dtype) for value in values]
-    arguments = dict(zip(_ARRAY_SPACES[kind], arrays, strict=True))
+    arguments: dict[str, Any] = dict(zip(_ARRAY_SPACES[kind], arrays, strict=True))
     if (kind, dtype) == ("Discrete", "int64"):  # In Gymnasium 1.2 it takes no dtype.
         return spaces.Discrete(**arguments)
     return getattr(spaces, kind)(**arguments, dtype=dtype)
