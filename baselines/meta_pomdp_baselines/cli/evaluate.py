@@ -15,7 +15,11 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option("--env", metavar="ID", help="The task. A zip needs one; a run has its own.")
 @env_kwarg_option
 @click.option("--episodes", type=count, help="[default: 10, or 1000 on a meta-POMDP]")
-@click.option("--temperature", type=float, help="Of worst cases.  [default: the run's or task's]")
+@click.option(
+    "--temperature",
+    type=float,
+    help="Of worst cases, and of a Robust task's adversary.  [default: the run's, or the task's]",
+)
 @click.option("--seed", type=int, default=0)
 @click.option("--deterministic", is_flag=True, help="Take each model's action without its noise.")
 @click.option("--vec-normalize", type=_FILE, help="The model's saved VecNormalize statistics.")

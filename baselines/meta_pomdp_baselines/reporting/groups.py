@@ -70,6 +70,10 @@ def group_runs(folders: Iterable[Path]) -> tuple[list[Group], list[str]]:
             left_out.append(str(error))
             continue
         pool = pools[json.dumps(_identity(run), sort_keys=True)]
+        other, its_curve = next(iter(pool.values()), (run, curve))
+        if not {"return", "regret"} & curve.keys() & its_curve.keys():
+            left_out.append(f"of {path} and {other.path}, one is scored by return, one by regret")
+            continue
         first, _ = pool.setdefault(run.settings.seed, (run, curve))
         if first is not run:
             left_out.append(f"{path} has the same settings and seed as {first.path}")

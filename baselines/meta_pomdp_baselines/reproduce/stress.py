@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from itertools import product
 from pathlib import Path
 
@@ -18,6 +19,8 @@ from meta_pomdp_wrappers.stress import Section
 from meta_pomdp_wrappers.stress.plan import DYNAMICS, label
 from meta_pomdp_wrappers.text import text_table
 
+Runs = dict[tuple[str, str], list[list[Row]]]
+
 _KINDS = list(product(ENVS, STRESSED))
 _COLUMNS = {"policy": str, "section": str, "setting": str, "value": float}
 _CHANGES = [f"{name} x {label(level)}" for name, levels in DYNAMICS.items() for level in levels]
@@ -25,12 +28,12 @@ _NOMINAL = "nominal"
 _REWARDS = {
     "Gaussian q, width 0.1 (bound)": (Section.WIDTH, "0.1"),
     "take-away, width 0.2 (bound)": (Section.TAKE_AWAY, "0.2"),
+    "reward set": (Section.REWARD_SET, "worst"),
 }
-_SCORES = {
-    _NOMINAL: (Section.NOMINAL, "return"),
-    **_REWARDS,
-    **{change: (Section.DYNAMICS, change) for change in _CHANGES},
-}
+_WORST_CASE = {"worst case": (Section.WORST_CASE, "0.2")}
+_NOISY_TD3 = "TD3 + noise 0.2"
+_UNCHANGED = {_NOMINAL: (Section.NOMINAL, "return"), **_REWARDS}
+_SCORES = _UNCHANGED | {change: (Section.DYNAMICS, change) for change in _CHANGES}
 
 
 def run(out: Path, steps: int = STEPS, seeds: int = SEEDS, workers: int | None = None) -> None:
@@ -40,12 +43,12 @@ def run(out: Path, steps: int = STEPS, seeds: int = SEEDS, workers: int | None =
 
 def draw(results: Path) -> Figure:
     """Draws each agent's score under each stress, beside its nominal return."""
-    scores = _read(results)
+    runs = _read(results)
     figure = Figure(figsize=(13, 5.2), layout="constrained")
     (panels,) = figure.subplots(1, len(ENVS), sharey=True, squeeze=False)
     for axes, env in zip(panels, ENVS, strict=True):
         for index, agent in enumerate(STRESSED):
-            values = np.array(list(scores[env, agent].values()))
+            values = np.array(list(_scores(runs, env, agent, _SCORES).values()))
             rows = np.arange(len(_SCORES)) + 0.3 * (index - 0.5)
             style = series_style(list(AGENTS).index(agent))
             means, colour = values.mean(axis=1), style["color"]
@@ -64,35 +67,57 @@ def draw(results: Path) -> Figure:
     )
     figure.supxlabel(
         f"Marks are means of {values.shape[1]} seeds, and bars their range. Dotted lines are the "
-        "nominal returns. The reward changes between the grey rules, and the robot below them.",
+        "nominal returns. The reward changes between the grey rules, and the robot below them. "
+        "A bound is an upper one.",
         fontsize="small",
     )
     return figure
 
 
 def table(results: Path) -> str:
-    """Returns the nominal return, and the mean over the changes of dynamics."""
-    rows = [["", _NOMINAL, *_REWARDS, "changed dynamics", "share kept"]]
-    for (env, agent), scores in _read(results).items():
-        nominal, changed = scores[_NOMINAL], np.mean([scores[name] for name in _CHANGES], axis=0)
-        cells = map(spread_cell, (nominal, *(scores[name] for name in _REWARDS), changed))
-        share = spread_cell(changed / nominal) if (nominal > 0).all() else "-"
-        rows.append([f"{env}, {AGENTS[agent]}", *cells, share])
+    """Returns the scores under changed rewards, and then under changed dynamics."""
+    runs = _read(results)
+    return f"{_reward_table(runs)}\n\n{_dynamics_table(runs)}"
+
+
+def _reward_table(runs: Runs) -> str:
+    columns = _UNCHANGED | _WORST_CASE
+    rows = [["", *columns]]
+    for env in ENVS:
+        for agent, policy in ("sac", "SAC"), ("td3", "TD3"), ("td3", _NOISY_TD3):
+            scores = _scores(runs, env, agent, columns, policy)
+            rows.append([f"{env}, {policy}", *map(spread_cell, scores.values())])
     return text_table(rows)
 
 
-def _read(results: Path) -> dict[tuple[str, str], dict[str, FloatArray]]:
+def _dynamics_table(runs: Runs) -> str:
+    rows = [["", "mean of the changes", "share kept", "worst change", "share kept"]]
+    for env, agent in runs:
+        scores = _scores(runs, env, agent, _SCORES)
+        nominal, changed = scores[_NOMINAL], np.array([scores[name] for name in _CHANGES])
+        rows.append([f"{env}, {AGENTS[agent]}"])
+        for kept in changed.mean(axis=0), changed.min(axis=0):
+            share = spread_cell(kept / nominal) if (nominal > 0).all() else "-"
+            rows[-1] += [spread_cell(kept), share]
+    return text_table(rows)
+
+
+def _read(results: Path) -> Runs:
+    return read_runs(results / "stress", _KINDS, _COLUMNS)
+
+
+def _scores(
+    runs: Runs, env: str, agent: str, wanted: Mapping[str, tuple[str, str]], policy: str = ""
+) -> dict[str, FloatArray]:
+    """Returns each seed's value for each `(section, setting)`, of the agent or its noisy form."""
+
+    def value(rows: list[Row], *key: str) -> float:
+        for row in rows:
+            if (row["policy"], row["section"], row["setting"]) == key:
+                return row["value"]
+        raise ValueError(f"a stress file of {agent} on {env} lacks the row for {', '.join(key)}")
+
     return {
-        (env, agent): {
-            name: np.array([_value(rows, env, agent, *where) for rows in seeds])
-            for name, where in _SCORES.items()
-        }
-        for (env, agent), seeds in read_runs(results / "stress", _KINDS, _COLUMNS).items()
+        name: np.array([value(rows, policy or AGENTS[agent], *where) for rows in runs[env, agent]])
+        for name, where in wanted.items()
     }
-
-
-def _value(rows: list[Row], env: str, agent: str, section: str, setting: str) -> float:
-    for row in rows:
-        if (row["policy"], row["section"], row["setting"]) == (AGENTS[agent], section, setting):
-            return row["value"]
-    raise ValueError(f"a stress file of {agent} on {env} lacks the row for {section}, {setting}")

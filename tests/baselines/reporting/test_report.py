@@ -156,3 +156,13 @@ def test_the_command_works_without_sb3(add, tmp_path):
     args = [sys.executable, "-c", code, "report", tmp_path / "runs", "--out", tmp_path / "out"]
     assert "Ant-v5, at temperature 0.2" in subprocess.check_output(args, text=True)
     assert (tmp_path / "out" / "curves.png").exists()
+
+
+def test_a_seed_with_no_score_in_common_is_left_out_and_named(add, tmp_path):
+    add(0, score=7)
+    other = add(1)
+    rows = [{"step": step, "regret": 3, "censored_share": 0} for step in (0, 10, 20)]
+    write_rows(other / "curve.csv", rows)
+    text = str(summarize(tmp_path))
+    assert f"of {other} and" in text
+    assert "7.0" in text

@@ -75,7 +75,7 @@ def test_no_share_is_given_of_a_return_that_is_not_positive(results):
     rows = read_rows(path, {})
     rows[0]["value"] = -1
     write_rows(path, rows)
-    _, sac, td3 = stress.table(results).splitlines()
+    *_, sac, td3 = stress.table(results).splitlines()
     assert float(sac.split()[-1]) > 0
     assert td3.split()[-1] == "-"
 
