@@ -119,8 +119,10 @@ class Trial:
             report = evaluate_regret(
                 task_source(env, kwargs), policy, episodes=episodes, seed=seed, progress=bar.update
             )
+        if meta_pomdp_id(env) is None:
+            return report
         with make_task(env, **kwargs) as task:
-            optimum = certified_optimum(task) if meta_pomdp_id(env) else None
+            optimum = certified_optimum(task)
         return replace(report, optimum=optimum)
 
 

@@ -1,6 +1,7 @@
 """Finds out what task an environment holds, through any of SB3's and Gymnasium's vector forms."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -30,7 +31,7 @@ def pays_log_q_bonus(env: Env) -> bool:
         return True
     if "<AdversarialReward<" not in _describe(env):
         return False
-    return bool(_ask_a_copy(env, "get_wrapper_attr", "temperature"))
+    return any(_ask_copies(env, "get_wrapper_attr", "temperature"))
 
 
 def _describe(env: Env) -> str:
@@ -39,17 +40,17 @@ def _describe(env: Env) -> str:
     Unlike `env.spec`, it copies no wrapper's arguments and always crosses a process boundary.
     """
     try:
-        return str(_ask_a_copy(env, "__str__"))
+        return str(_ask_copies(env, "__str__")[0])
     except (AttributeError, NotImplementedError):  # A VecEnv need not hold Gymnasium envs.
         return ""
 
 
-def _ask_a_copy(env: Env, method: str, *args: Any) -> Any:
+def _ask_copies(env: Env, method: str, *args: Any) -> Sequence[Any]:
     if not isinstance(env, VecEnv):
-        return getattr(env, method)(*args)
+        return [getattr(env, method)(*args)]
     if not isinstance(env.unwrapped, SB3VecEnv):
-        return env.env_method(method, *args, indices=0)[0]
+        return env.env_method(method, *args)
     copies = env.unwrapped.envs.unwrapped
     if not isinstance(copies, SyncVectorEnv | AsyncVectorEnv):
         raise NotImplementedError
-    return copies.call(method, *args)[0]
+    return copies.call(method, *args)

@@ -11,7 +11,7 @@ from stable_baselines3 import SAC, TD3
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.logger import configure
-from stable_baselines3.common.vec_env import VecMonitor
+from stable_baselines3.common.vec_env import DummyVecEnv, VecMonitor
 
 import meta_pomdp_wrappers as mpw
 from meta_pomdp_baselines import AGENT_NAMES, make_agent
@@ -112,8 +112,9 @@ def test_a_gymnasium_vector_gets_its_tasks_defaults(env_id, expected):
         lambda: make_vec_env(opposed, 2),
         lambda: SB3VecEnv(gym.vector.SyncVectorEnv([opposed] * 2)),
         opposed_as_a_vector,
+        lambda: DummyVecEnv([lambda: opposed(temperature=0), opposed]),
     ],
-    ids=["id", "wrapper", "VecEnv", "vector of wrappers", "vector wrapper"],
+    ids=["id", "wrapper", "VecEnv", "vector of wrappers", "vector wrapper", "a later copy"],
 )
 @pytest.mark.parametrize("name", ["sac", "fictitious-play"])
 def test_the_bonus_is_never_counted_twice(name, make):
