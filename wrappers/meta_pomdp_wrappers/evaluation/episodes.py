@@ -22,6 +22,7 @@ from meta_pomdp_wrappers import batches
 from meta_pomdp_wrappers.adversaries import LearningAdversary
 from meta_pomdp_wrappers.checks import BoolArray, FloatArray, IntArray
 from meta_pomdp_wrappers.making import EnvSource, make_copy
+from meta_pomdp_wrappers.vector import resets
 
 # Past these, a larger batch saves less than its copies cost.
 _SCALAR_COPIES = 16
@@ -151,7 +152,7 @@ class _VectorEpisodes(Episodes):
     """Runs waves of one episode a copy. A copy that has finished idles until the wave ends."""
 
     def __init__(self, env: VectorEnv[Any, Any, Any], count: int, seed: int | None) -> None:
-        mode = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
+        mode = resets.autoreset_mode(env)
         if mode != AutoresetMode.NEXT_STEP:
             raise ValueError(
                 f"a vector env must use next-step autoreset here, got {mode}; pass its id instead"
@@ -169,6 +170,7 @@ class _VectorEpisodes(Episodes):
         self._copies: IntArray = np.arange(0)
         self._observations: Any = None
         self._actions: Any = None
+        self._finished: BoolArray | None = None
 
     def running(self) -> tuple[IntArray, Any] | None:
         if not len(self._copies):
@@ -176,7 +178,7 @@ class _VectorEpisodes(Episodes):
             if self._first_number >= self._count:
                 return None
             self._copies = np.arange(min(self._env.num_envs, self._count - self._first_number))
-            self._observations, _ = self._env.reset(seed=self._seed)
+            self._observations, _ = resets.reset(self._env, self._finished, seed=self._seed)
             self._seed = None
         return self._first_number + self._copies, batches.take(self._observations, self._copies)
 
@@ -186,13 +188,16 @@ class _VectorEpisodes(Episodes):
             self._actions = np.repeat(actions[:1], self._env.num_envs, axis=0)
         self._actions[copies] = actions
         self._observations, rewards, terminated, truncated, infos = self._env.step(self._actions)
-        done = (terminated | truncated)[copies]
+        self._finished = terminated | truncated
+        done = self._finished[copies]
         self._copies = copies[~done]
         return Outcome(
             rewards[copies].astype(np.float64),
             done,
             batches.take(self._observations, copies),
-            batches.take(infos, copies),
+            [infos[row] for row in copies]
+            if isinstance(infos, list)
+            else batches.take(infos, copies),
         )
 
 

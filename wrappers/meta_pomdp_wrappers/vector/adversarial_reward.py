@@ -13,6 +13,7 @@ from meta_pomdp_wrappers.adversaries.opponent import Opponent, unpayable
 from meta_pomdp_wrappers.base import reset_needed
 from meta_pomdp_wrappers.batches import snapshot
 from meta_pomdp_wrappers.checks import BoolArray, FloatArray
+from meta_pomdp_wrappers.vector import resets
 
 Info = dict[str, Any]
 
@@ -47,7 +48,7 @@ class AdversarialReward(VectorWrapper):
         self.temperature = checks.non_negative("temperature", temperature)
         self._opponent = Opponent(adversary, env.single_observation_space, env.single_action_space)
         self._actions = actions_of(env.single_action_space)
-        self._mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
+        self._mode = resets.autoreset_mode(env)
         self._observations: Any = None
         self._acting = np.ones(env.num_envs, dtype=np.bool_)
 
@@ -57,8 +58,8 @@ class AdversarialReward(VectorWrapper):
         return self._opponent.adversary
 
     def reset(self, *, seed: Any = None, options: Info | None = None) -> tuple[Any, Info]:
-        # The inner env pops the mask from the options that it is given.
-        observations, info = self.env.reset(seed=seed, options=options and dict(options))
+        finished = None if self._observations is None else ~self._acting
+        observations, info = resets.reset(self.env, finished, seed=seed, options=options)
         is_reset = (options or {}).get("reset_mask", True)
         self._acting |= is_reset
         if np.all(is_reset) and any(each is not None for each in np.ravel(seed)):
