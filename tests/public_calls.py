@@ -111,6 +111,8 @@ def wrapper_calls():
     return {
         mpw.MetaPOMDP: {"env": pendulum(), "sample_target": idle, "is_success": mpw.final_state},
         mpw.ObserveStep: {"env": pendulum(), "horizon": 2},
+        mpw.TaskInfo: {},
+        mpw.get_task_info: {"env": pendulum()},
         mpw.Targets: {"targets": [3, 4]},
         mpw.WithinRadius: {"radius": 1},
         mpw.AdversarialReward: {"env": pendulum(), "adversary": noise()},

@@ -41,6 +41,8 @@ SENSIBLE = {
     "RunSettings env": {"text"},  # A folder is read where its env is not registered.
     "TabularMDP terminal": {"empty"},
     "Targets targets": {"NaNs", "complex", "ragged", "wrong shape"},
+    "TaskInfo meta_pomdp_id": {"text"},
+    "TaskInfo task_id": {"text"},
     "WithinRadius position": {"negative", "text"},
     "meta_pomdp_id env_id": {"text"},
     "plan_sweep envs": {"text"},

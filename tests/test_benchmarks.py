@@ -11,8 +11,8 @@ from benchmarks.scale.commands import commands
 from meta_pomdp_baselines.cli import COMMANDS
 from tests.public_names import public_callables
 
-# Records and interfaces do no work, and the two look-ups have no size.
-UNTIMED = {"Kind", "Policy", "Transition", "meta_pomdp_id", "registered_ids"}
+# Records and interfaces do no work, and the look-ups have no size.
+UNTIMED = {"Kind", "Policy", "Transition", "get_task_info", "meta_pomdp_id", "registered_ids"}
 
 
 def test_the_scale_benchmark_names_everything_public():

@@ -1,21 +1,46 @@
-"""Makes the environment that a command or a run names by id, and says what that id implies."""
+"""Makes the environment that a command or a run names by id, and finds out what it is."""
 
 import logging
-from collections.abc import Iterator, Mapping
-from functools import partial
+import pickle
+from collections.abc import Mapping
+from contextlib import closing
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from importlib import import_module
 from inspect import signature
 from typing import Any
 
 import gymnasium as gym
-from gymnasium.envs.registration import load_env_creator
-from gymnasium.vector import VectorWrapper
+from gymnasium.envs.registration import EnvSpec, load_env_creator
+from gymnasium.utils.env_checker import data_equivalence
 
-from meta_pomdp_gym import meta_pomdp_id
-from meta_pomdp_wrappers import MetaPOMDP
-from meta_pomdp_wrappers.making import EnvSource, make_env
+from meta_pomdp_gym.registry import TASK_INFO
+from meta_pomdp_wrappers import AdversarialReward, TaskInfo, get_task_info
+from meta_pomdp_wrappers.base import layers
+from meta_pomdp_wrappers.making import EnvSource, bare_id, make_env
 
-# What a `MaxEnt` task takes beyond the arguments of its meta-POMDP.
-_TRAINING_TASK_ONLY = ("penalty", "reward")
+_STEPS_COMPARED = 100
+
+_logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Search:
+    """The meta-POMDP on which a task's policies are scored.
+
+    Attributes:
+        info: The task's record.
+        env_id: The id of the meta-POMDP, which is the task's own unless it is a MaxEnt variant.
+    """
+
+    info: TaskInfo
+    env_id: str
+
+    def kwargs(self, task_kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        """Returns the meta-POMDP's arguments, given those that the task was made with."""
+        own = self.info.meta_pomdp_kwargs if self.info.kind == "maxent" else None
+        return dict(task_kwargs if own is None else own)
 
 
 def make_task(env_id: str, **kwargs: Any) -> gym.Env[Any, Any]:
@@ -30,48 +55,124 @@ def task_source(env_id: str, kwargs: Mapping[str, Any]) -> EnvSource:
     return partial(make_env, env_id, **kwargs) if kwargs else env_id
 
 
-def bare_id(env_id: str) -> str:
-    """Returns the id without the `module:` that may lead it."""
-    return env_id.rpartition(":")[2]
+def registered_info(env_id: str, kwargs: Mapping[str, Any]) -> TaskInfo:
+    """Returns the record of the task with this id and these plain arguments.
+
+    A sweep asks before it has a process for the run, so a task is made only if it may have a
+    record. One that cannot be made has none, and fails when it is trained on.
+    """
+    entry_point = _entry_point(env_id)
+    spec = _find_spec(env_id)
+    if spec is None:
+        return TaskInfo()
+    if spec.id in TASK_INFO:
+        return TASK_INFO[spec.id]
+    if _is_plain_class(entry_point) and not hasattr(entry_point, "task_info"):
+        return TaskInfo(task_id=spec.id)
+    try:
+        return _made_info(spec.id, pickle.dumps(dict(kwargs)), entry_point, repr(spec))
+    except ValueError:
+        return TaskInfo(task_id=spec.id)
 
 
-def layers(env: Any) -> Iterator[Any]:
-    """Yields each wrapper of a scalar or vector environment, and then what they wrap."""
-    yield env
-    if isinstance(env, gym.Wrapper | VectorWrapper):
-        yield from layers(env.env)
+@lru_cache
+def _made_info(env_id: str, kwargs: bytes, *_registration: Any) -> TaskInfo:
+    """Makes the task once for all of a sweep's seeds, and again if its id is registered anew."""
+    with closing(make_task(env_id, **pickle.loads(kwargs))) as env:
+        return get_task_info(env)
 
 
-def find_meta_pomdp(env_id: str, env: gym.Env[Any, Any]) -> str | None:
-    """As `meta_pomdp_id`, but it also knows a user's own by the wrapper in `env`."""
-    is_wrapped = any(isinstance(layer, MetaPOMDP) for layer in layers(env))
-    return meta_pomdp_id(env_id) or (env_id if is_wrapped else None)
+def _find_spec(env_id: str) -> EnvSpec | None:
+    """Returns the spec that `gym.make` would use, if it is registered. No module is imported."""
+    name = bare_id(env_id)
+    if name in gym.registry:
+        return gym.registry[name]
+    versions = [spec for key, spec in gym.registry.items() if key == f"{name}-v{spec.version}"]
+    return max(versions, key=lambda spec: spec.version or 0, default=None)
 
 
-def is_training_task(env_id: str) -> bool:
-    """Tells whether the id is the `MaxEnt` task of one of our meta-POMDPs."""
-    return meta_pomdp_id(env_id) not in (None, bare_id(env_id))
-
-
-def meta_pomdp_kwargs(env_id: str, kwargs: Mapping[str, Any]) -> dict[str, Any]:
-    """Returns `kwargs`, less those that `env_id` takes only because it is a `MaxEnt` task."""
-    dropped = _TRAINING_TASK_ONLY if is_training_task(env_id) else ()
-    return {key: value for key, value in kwargs.items() if key not in dropped}
-
-
-def adversary_temperature(env_id: str) -> float | None:
-    """Returns the default temperature of a `Robust` id, or None for another id."""
-    # Unlike `gym.spec`, a look-up imports no module that the id names.
-    spec = gym.registry.get(bare_id(env_id))
-    if spec is None or not spec.id.startswith("MetaPOMDP/Robust"):
+def _entry_point(env_id: str) -> Any:
+    """Returns the class or function that makes `env_id`, or None if it cannot be imported."""
+    try:
+        if module := env_id.rpartition(":")[0]:
+            import_module(module)
+        spec = _find_spec(env_id)
+        entry_point = spec and spec.entry_point
+        return load_env_creator(entry_point) if isinstance(entry_point, str) else entry_point
+    except Exception:  # Making the task raises it again, with the id.
         return None
-    return signature(load_env_creator(str(spec.entry_point))).parameters["temperature"].default
+
+
+def _is_plain_class(entry_point: Any) -> bool:
+    return isinstance(entry_point, type) and not issubclass(entry_point, gym.Wrapper)
+
+
+def find_meta_pomdp(env_id: str, env: gym.Env[Any, Any]) -> Search | None:
+    """Returns the meta-POMDP that `env`, which was made from `env_id`, is or trains for."""
+    info = get_task_info(env)
+    if info.kind == "meta-pomdp":
+        return Search(info, env_id)
+    if info.kind != "maxent" or info.meta_pomdp_id is None:
+        return None
+    spec = env.unwrapped.spec
+    if spec and not _is_plain_class(_entry_point(env_id)):
+        with make_task(env_id, **deepcopy(spec.kwargs)) as fresh:
+            if not _wrappers_change_only_rewards(fresh, info):
+                _logger.warning(
+                    "%s is scored by its return and not by its regret on %s, because its wrappers "
+                    "change observations or actions. For its regret, register that meta-POMDP with "
+                    "the same wrappers, and name it in the task's task_info.",
+                    env_id,
+                    info.meta_pomdp_id,
+                )
+                return None
+    return Search(info, info.meta_pomdp_id)
+
+
+def _wrappers_change_only_rewards(env: gym.Env[Any, Any], info: TaskInfo) -> bool:
+    """Compares an episode of `env` with one of the layer in it that names the meta-POMDP."""
+    *_, task = (
+        layer for layer in layers(env) if get_task_info(layer).meta_pomdp_id == info.meta_pomdp_id
+    )
+    if (env.observation_space, env.action_space) != (task.observation_space, task.action_space):
+        return False
+    return task is env or data_equivalence(_random_episode(env), _random_episode(task), exact=True)
+
+
+def _random_episode(env: gym.Env[Any, Any]) -> list[Any]:
+    env.action_space.seed(0)
+    seen = [deepcopy(env.reset(seed=0)[0])]
+    for _ in range(_STEPS_COMPARED):
+        observation, _, terminated, truncated, _ = env.step(env.action_space.sample())
+        seen.append(deepcopy(observation))
+        if terminated or truncated:
+            break
+    return seen
+
+
+def adversary_temperature(env_id: str, kwargs: Mapping[str, Any]) -> Any:
+    """Returns the temperature of the task's adversary, or None if no adversary sets the run's."""
+    if (default := _temperature_argument(env_id)) is not None:
+        return kwargs.get("temperature", default)
+    return registered_info(env_id, kwargs).adversary_temperature or None
 
 
 def at_temperature(env_id: str, kwargs: Mapping[str, Any], temperature: float) -> dict[str, Any]:
-    """Returns `kwargs`, with `temperature` for the adversary of a `Robust` id if they have none."""
-    defaults = {} if adversary_temperature(env_id) is None else {"temperature": temperature}
+    """Returns `kwargs`, with `temperature` for the adversary of a Robust task if they have none."""
+    defaults = {} if _temperature_argument(env_id) is None else {"temperature": temperature}
     return defaults | dict(kwargs)
+
+
+def _temperature_argument(env_id: str) -> Any:
+    """Returns the default `temperature` of a task whose class is an `AdversarialReward`."""
+    creator, spec = _entry_point(env_id), _find_spec(env_id)
+    if not (spec and isinstance(creator, type) and issubclass(creator, AdversarialReward)):
+        return None
+    parameter = signature(creator).parameters.get("temperature")
+    default = (
+        None if parameter is None or parameter.default is parameter.empty else parameter.default
+    )
+    return spec.kwargs.get("temperature", default)
 
 
 def log_mujoco_warnings() -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -16,17 +17,17 @@ from meta_pomdp_baselines.runs import RunFolder, RunSettings
 from meta_pomdp_baselines.runs.settings import default_temperature
 from meta_pomdp_baselines.solving.optimum import certified_optimum
 from meta_pomdp_baselines.tasks import (
+    Search,
     at_temperature,
-    bare_id,
     find_meta_pomdp,
-    is_training_task,
     make_task,
-    meta_pomdp_kwargs,
+    registered_info,
     task_source,
 )
 from meta_pomdp_gym import meta_pomdp_id
-from meta_pomdp_wrappers import SB3Policy, checks, evaluate, evaluate_regret
+from meta_pomdp_wrappers import SB3Policy, checks, evaluate, evaluate_regret, get_task_info
 from meta_pomdp_wrappers.evaluation.report import Report
+from meta_pomdp_wrappers.making import bare_id
 from meta_pomdp_wrappers.stress import StressReport, count_stress_episodes, stress_test
 
 _EPISODES = 10
@@ -44,7 +45,7 @@ class Trial:
     env: str
     env_kwargs: dict[str, Any]
     temperature: float
-    meta_pomdp: str | None
+    meta_pomdp: Search | None
 
     @classmethod
     def open(
@@ -67,12 +68,13 @@ class Trial:
         env = _agreed("--env", [run.env_id(env) for run in runs.values()], env)
         if env is None:
             raise ValueError(f"{paths[0]} does not record its task; name it with --env")
-        own = [run.settings for run in runs.values() if _same_task(run.settings.env, env)]
+        related = [(run.settings, _kwargs_for(env, run.settings)) for run in runs.values()]
+        own = [(settings, kwargs) for settings, kwargs in related if kwargs is not None]
         given = env_kwargs or {}
-        kwargs = _agreed("--env-kwarg", [_kwargs_for(env, s) | given for s in own], given)
+        kwargs = _agreed("--env-kwarg", [kwargs | given for _, kwargs in own], given)
         if temperature is None:
             fallback = default_temperature(env, kwargs, {})
-            temperature = _agreed("--temperature", [s.temperature for s in own], fallback)
+            temperature = _agreed("--temperature", [s.temperature for s, _ in own], fallback)
         temperature = checks.non_negative("temperature", temperature)
         kwargs = at_temperature(env, kwargs, temperature)
         with make_task(env, **kwargs) as task:  # A regret report would not meet every argument.
@@ -112,14 +114,14 @@ class Trial:
                 progress=bar.update,
             )
 
-    def _regret(self, env: str, policy: SB3Policy, episodes: int | None, seed: int) -> Report:
-        kwargs = meta_pomdp_kwargs(self.env, self.env_kwargs)
+    def _regret(self, search: Search, policy: SB3Policy, episodes: int | None, seed: int) -> Report:
+        env, kwargs = search.env_id, search.kwargs(self.env_kwargs)
         episodes = _REGRET_EPISODES if episodes is None else episodes
         with _bar(total=episodes) as bar:
             report = evaluate_regret(
                 task_source(env, kwargs), policy, episodes=episodes, seed=seed, progress=bar.update
             )
-        if meta_pomdp_id(env) is None:
+        if meta_pomdp_id(search.info.meta_pomdp_id or "") is None:
             return report
         with make_task(env, **kwargs) as task:
             optimum = certified_optimum(task)
@@ -133,11 +135,17 @@ def _agreed(flag: str, values: list[Any], fallback: Any) -> Any:
     return values[0] if values else fallback
 
 
-def _kwargs_for(env: str, run: RunSettings) -> dict[str, Any]:
-    return run.env_kwargs if is_training_task(env) else meta_pomdp_kwargs(run.env, run.env_kwargs)
+def _kwargs_for(env: str, run: RunSettings) -> dict[str, Any] | None:
+    """Returns the arguments that a run implies for `env`, or None if it is of an unrelated task."""
+    trained_on = bare_id(run.env)  # A module that only the folder names is never imported.
+    if trained_on == bare_id(env) or _trains_for(env, {}, trained_on):
+        return run.env_kwargs
+    if not _trains_for(trained_on, run.env_kwargs, env):
+        return None
+    with closing(make_task(trained_on, **run.env_kwargs)) as task:
+        return Search(get_task_info(task), env).kwargs(run.env_kwargs)
 
 
-def _same_task(first: str, second: str) -> bool:
-    """Whether the ids take the same arguments, as a meta-POMDP and its `MaxEnt` task do."""
-    tasks = {meta_pomdp_id(env) or bare_id(env) for env in (first, second)}
-    return len(tasks) == 1
+def _trains_for(variant: str, kwargs: dict[str, Any], search: str) -> bool:
+    info = registered_info(variant, kwargs)
+    return info.kind == "maxent" and bare_id(info.meta_pomdp_id or "") == bare_id(search)

@@ -41,6 +41,7 @@ from meta_pomdp_wrappers.reward_sets import (
 )
 from meta_pomdp_wrappers.stress import StressReport, count_stress_episodes, stress_test
 from meta_pomdp_wrappers.targets import Targets, WithinRadius, final_state, whole_trajectory
+from meta_pomdp_wrappers.task_info import TaskInfo, get_task_info
 
 __all__ = [
     "AdversarialReward",
@@ -72,6 +73,7 @@ __all__ = [
     "TabularPolicy",
     "TakeawayReward",
     "Targets",
+    "TaskInfo",
     "TermWeights",
     "Transition",
     "WithinRadius",
@@ -80,6 +82,7 @@ __all__ = [
     "evaluate_regret",
     "evaluate_rewards",
     "final_state",
+    "get_task_info",
     "load_adversary",
     "min_width_bonus",
     "save_adversary",

@@ -17,6 +17,7 @@ from meta_pomdp_wrappers.adversaries.opponent import (
 from meta_pomdp_wrappers.base import Step, require_env, reset_needed
 from meta_pomdp_wrappers.batches import snapshot
 from meta_pomdp_wrappers.policies import DistributionPolicy
+from meta_pomdp_wrappers.task_info import TaskInfo, with_adversary
 
 
 class AdversarialReward(OpposedWrapper):
@@ -51,6 +52,11 @@ class AdversarialReward(OpposedWrapper):
         self._actions = actions_of(env.action_space)
         self._checks_actions = isinstance(opponent.adversary, DistributionPolicy)
 
+    @property
+    def task_info(self) -> TaskInfo:
+        """The inner task's record, with this adversary's temperature."""
+        return with_adversary(self.env, self.temperature)
+
     def step(self, action: Any) -> Step:
         if self._observation is None:
             raise reset_needed()
@@ -69,7 +75,3 @@ class AdversarialReward(OpposedWrapper):
         paid = nominal - temperature * log_q if temperature else nominal
         info = {"nominal_reward": nominal, **info, "log_q": log_q}
         return observation, paid, terminated, truncated, info
-
-    def __str__(self) -> str:
-        # Subclasses too: across a process boundary, this text tells an agent that a bonus is paid.
-        return f"<AdversarialReward{self.env}>"

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
+from gymnasium.vector import VectorWrapper
 
 Step = tuple[Any, float, bool, bool, dict[str, Any]]
 
@@ -24,6 +26,13 @@ class TaskWrapper(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorAr
         spec = super().spec
         # Both describe the inner task, and `make_vec` refuses wrappers on a native vector form.
         return spec and replace(spec, reward_threshold=None, vector_entry_point=None)
+
+
+def layers(env: Any) -> Iterator[Any]:
+    """Yields each wrapper of a scalar or vector environment, and then what they wrap."""
+    yield env
+    if isinstance(env, gym.Wrapper | VectorWrapper):
+        yield from layers(env.env)
 
 
 def require_env(env: Any) -> None:

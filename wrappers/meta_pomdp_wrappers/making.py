@@ -21,6 +21,11 @@ def make_env(env_id: str, **kwargs: Any) -> gym.Env[Any, Any]:
         raise ValueError(f"cannot make env {env_id!r}: {cause}") from error
 
 
+def bare_id(env_id: str) -> str:
+    """Returns the id without the `module:` that may lead it."""
+    return env_id.rpartition(":")[2]
+
+
 def check_source(env: Any) -> EnvSource:
     """Returns `env`, which must be an id, a factory or an instance."""
     if not (isinstance(env, str | gym.Env | VectorEnv) or callable(env)):

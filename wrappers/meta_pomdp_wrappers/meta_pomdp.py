@@ -15,6 +15,7 @@ from meta_pomdp_wrappers import checks
 from meta_pomdp_wrappers.actions import actions_of
 from meta_pomdp_wrappers.base import Step, TaskWrapper, reset_needed
 from meta_pomdp_wrappers.batches import snapshot
+from meta_pomdp_wrappers.task_info import TaskInfo, get_task_info
 
 
 @dataclass
@@ -83,6 +84,8 @@ class MetaPOMDP(TaskWrapper):
         self._inner_options: dict[str, Any] | None = None
         self._attempt: Attempt | None = None
         self._attempts = 0
+        # The inner reward goes no further, and so neither does what the inner record says of it.
+        self.task_info = TaskInfo(kind="meta-pomdp", task_id=get_task_info(env).task_id)
 
     @property
     def spec(self) -> EnvSpec | None:  # type: ignore[override]

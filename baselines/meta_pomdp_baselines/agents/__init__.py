@@ -41,10 +41,11 @@ def make_agent(
             bfloat16 where it is faster. Weights are always float32. `agent.precision` tells
             which is in use.
         temperature: The weight of `sac`'s entropy term or of `fictitious-play`'s bonus, which
-            SB3 calls `ent_coef`. By default 0.2, or 1 on a `MaxEnt` task, or 0 where an
-            `AdversarialReward` already pays the bonus.
+            SB3 calls `ent_coef`. By default it is that of the task's `TaskInfo`, such as 1 on a
+            MaxEnt variant, or else 0.2. It is 0 where an adversary already gives the bonus.
         **sb3_kwargs: Passed to SB3's `SAC` or `TD3`, over the defaults. `policy_kwargs` is
             merged with the default one, and `action_noise` may be the deviation of a Gaussian.
+            `device` defaults to the CPU where the fast update applies, and else to SB3's choice.
 
     Example:
         >>> agent = make_agent("sac", "Pendulum-v1", seed=0, learning_starts=100)

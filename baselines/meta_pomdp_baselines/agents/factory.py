@@ -8,15 +8,19 @@ import gymnasium as gym
 import numpy as np
 from stable_baselines3 import SAC, TD3
 from stable_baselines3.common.noise import ActionNoise, NormalActionNoise
+from stable_baselines3.common.utils import get_device
 from stable_baselines3.common.vec_env import VecEnv
 
 import meta_pomdp_gym  # noqa: F401  (registers the MetaPOMDP ids)
 from meta_pomdp_baselines.agents import MAX_SEED, defaults
 from meta_pomdp_baselines.agents.fast.algorithms import FastFictitiousPlay, FastSAC, FastTD3
 from meta_pomdp_baselines.agents.fictitious_play import FictitiousPlay
-from meta_pomdp_baselines.agents.inspection import Env, pays_log_q_bonus, task_id
-from meta_pomdp_wrappers import checks
+from meta_pomdp_baselines.agents.warm_up import warn_of_unfinished_warm_up
+from meta_pomdp_wrappers import TaskInfo, checks, get_task_info
 from meta_pomdp_wrappers.making import make_env
+from meta_pomdp_wrappers.task_info import registered_id
+
+Env = gym.Env[Any, Any] | VecEnv
 
 _STOCK: dict[str, Any] = {"sac": SAC, "td3": TD3, "svg": SAC, "fictitious-play": FictitiousPlay}
 _FAST: dict[str, Any] = {
@@ -45,17 +49,28 @@ def build(
     settings = _settings(name, env, overrides)
     _check_settings(settings)
     if stock:
-        agent = _STOCK[name](env=env, seed=seed, **settings)
+        agent = _construct(_STOCK[name], env, seed, settings)
         agent.precision = "float32"
     else:
-        agent = _FAST[name](env=env, seed=seed, precision=precision, **settings)
+        settings["precision"] = precision
+        # The fast update needs the CPU, and only a built agent can tell whether it applies.
+        agent = _construct(_FAST[name], env, seed, {"device": "cpu"} | settings)
+        if agent.fallback_reason and "device" not in settings and get_device().type != "cpu":
+            agent = _construct(_FAST[name], env, seed, settings)
     checks.integer("train_freq", agent.train_freq.frequency)
     if precision == "bfloat16" and agent.fallback_reason:
         warnings.warn(
             f"training is in float32: bfloat16 needs the fast update, but {agent.fallback_reason}",
             stacklevel=3,
         )
+    warn_of_unfinished_warm_up(agent)
     return agent
+
+
+def _construct(algorithm: Any, env: Env, seed: int | None, settings: dict[str, Any]) -> Any:
+    # SB3 writes into the dictionaries that it is given.
+    copied = {key: dict(v) if isinstance(v, dict) else v for key, v in settings.items()}
+    return algorithm(env=env, seed=seed, **copied)
 
 
 def _check_env(env: Env) -> None:
@@ -68,6 +83,13 @@ def _check_env(env: Env) -> None:
         raise ValueError(f"env must have continuous actions (a Box of floats), but has {actions}")
     if not actions.is_bounded() or (actions.low == actions.high).any():
         raise ValueError(f"env's actions need finite bounds with low < high, but are {actions}")
+    # SB3 rescales actions by `high - low` in the space's own type, and networks are in float32.
+    limit = min(float(np.finfo(actions.dtype).max), float(np.finfo(np.float32).max)) / 2
+    if float(np.abs([actions.low, actions.high]).max()) > limit:
+        raise ValueError(
+            f"env's actions need finite bounds of at most {limit:.2g} in size, or rescaling them "
+            f"overflows, but are {actions}; give the task the bounds that it really uses"
+        )
 
 
 def _check_settings(settings: dict[str, Any]) -> None:
@@ -85,19 +107,19 @@ def _check_settings(settings: dict[str, Any]) -> None:
 
 
 def _settings(name: str, env: Env, overrides: dict[str, Any]) -> dict[str, Any]:
-    settings = defaults.default_settings(task_id(env))
+    info = get_task_info(env)
+    settings = defaults.default_settings(registered_id(env), info)
     policy_kwargs = deepcopy(settings["policy_kwargs"])
     if name == "td3":  # Its twin critics are part of the algorithm.
         policy_kwargs.pop("n_critics", None)
     policy_kwargs |= overrides.get("policy_kwargs") or {}
-    temperature = _temperature(name, env, settings.pop("ent_coef"), overrides.get("ent_coef"))
+    temperature = _temperature(name, info, settings.pop("ent_coef"), overrides.get("ent_coef"))
     has_dict_observations = isinstance(env.observation_space, gym.spaces.Dict)
     settings["policy"] = "MultiInputPolicy" if has_dict_observations else "MlpPolicy"
     if name == "td3":
         settings |= defaults.TD3_ONLY | {"action_noise": defaults.TD3_EXPLORATION_NOISE}
 
-    # SB3 writes into the dictionaries that it is given.
-    settings |= {key: dict(v) if isinstance(v, dict) else v for key, v in overrides.items()}
+    settings |= overrides
     settings["policy_kwargs"] = policy_kwargs
     if not isinstance(noise := settings.get("action_noise"), ActionNoise | None):
         zeros = np.zeros(env.action_space.shape or ())
@@ -109,7 +131,9 @@ def _settings(name: str, env: Env, overrides: dict[str, Any]) -> dict[str, Any]:
     return settings
 
 
-def _temperature(name: str, env: Env, default: float, asked: float | str | None) -> float | str:
+def _temperature(
+    name: str, info: TaskInfo, default: float, asked: float | str | None
+) -> float | str:
     is_learned = name == "sac" and isinstance(asked, str) and asked.startswith("auto")
     if asked is not None and not is_learned:
         asked = checks.non_negative("temperature (ent_coef)", asked)
@@ -119,7 +143,7 @@ def _temperature(name: str, env: Env, default: float, asked: float | str | None)
         return 0.0
     if asked is not None and not asked:
         return 0.0
-    if not pays_log_q_bonus(env):
+    if not info.adversary_temperature:
         return default if asked is None else asked
     if asked:
         raise ValueError(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from copy import deepcopy
 from operator import attrgetter
@@ -18,11 +18,10 @@ from stable_baselines3.common.logger import Logger
 
 from meta_pomdp_baselines.agents import make_agent
 from meta_pomdp_baselines.agents.factory import OWN_BONUS
-from meta_pomdp_baselines.agents.inspection import pays_log_q_bonus
 from meta_pomdp_baselines.random_state import get_random_state, set_random_state
 from meta_pomdp_baselines.runs.episodes import Arrays, ReplayableEpisodes, section
 from meta_pomdp_baselines.runs.settings import RunSettings
-from meta_pomdp_wrappers import checks
+from meta_pomdp_wrappers import checks, get_task_info
 
 _COUNTERS = ("num_timesteps", "_n_updates", "_episode_num")
 _HYPERPARAMETERS = (
@@ -71,9 +70,18 @@ class _PauseBetweenEpisodes(BaseCallback):
 
 
 class Learner:
-    """Trains in stretches, between which its state can be saved and restored exactly."""
+    """Trains in stretches, between which its state can be saved and restored exactly.
 
-    def __init__(self, settings: RunSettings, env: gym.Env[Any, Any], precision: str) -> None:
+    `starts` is that of the run's record, if the run has trained before.
+    """
+
+    def __init__(
+        self,
+        settings: RunSettings,
+        env: gym.Env[Any, Any],
+        precision: str,
+        starts: Sequence[Mapping[str, Any]] = (),
+    ) -> None:
         self.settings = settings
         self.episodes = ReplayableEpisodes(env, settings.seed)
         try:
@@ -83,7 +91,7 @@ class Learner:
                 seed=settings.seed,
                 stock=settings.stock,
                 precision=precision,
-                **_agent_kwargs(settings, env),
+                **_device_so_far(starts) | _agent_kwargs(settings, env),
             )
         except (AssertionError, AttributeError, RuntimeError, MemoryError) as error:
             raise ValueError(
@@ -99,7 +107,9 @@ class Learner:
         if (missing := step - self.agent.num_timesteps) > 0:
             callback = _PauseBetweenEpisodes(self.episodes) if or_episode_end else None
             with suppress(_PausedError):
-                self.agent.learn(missing, callback, reset_num_timesteps=False)
+                # The class's own `learn` does not warn of a stretch that ends in the warm-up.
+                agent: Any = self.agent
+                type(agent).learn(agent, missing, callback, reset_num_timesteps=False)
 
     def hyperparameters(self) -> dict[str, Any]:
         """Returns the main settings in force, so that a change of default cannot pass unseen."""
@@ -167,11 +177,25 @@ class Learner:
         return np.concatenate([np.ravel(part) for part in parts])
 
 
+def _device_so_far(starts: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """Keeps a resumed run on its device, since another would change its update and its draws."""
+    device = str(starts[-1].get("device")).partition(":")[0] if starts else None
+    return {"device": device} if device in ("cpu", "cuda") else {}
+
+
 def _agent_kwargs(settings: RunSettings, env: gym.Env[Any, Any]) -> dict[str, Any]:
     """Returns `sb3_kwargs` in the forms that SB3 needs and plain data lacks."""
     kwargs = deepcopy(settings.sb3_kwargs)
-    if settings.agent in OWN_BONUS and not pays_log_q_bonus(env):
-        kwargs.setdefault("ent_coef", settings.temperature)
+    info = get_task_info(env)
+    if settings.agent in OWN_BONUS and not info.adversary_temperature:
+        temperature = kwargs.setdefault("ent_coef", settings.temperature)
+        if info.kind == "maxent" and temperature != info.temperature:
+            logging.getLogger(__name__).warning(
+                "This run trains at temperature %s, but the reward of %s is built for %s.",
+                temperature,
+                settings.env,
+                info.temperature,
+            )
     for name in kwargs.keys() & {"batch_size", "buffer_size", "learning_starts"}:
         kwargs[name] = checks.int_if_whole(kwargs[name])
     if isinstance(kwargs.get("train_freq"), list):

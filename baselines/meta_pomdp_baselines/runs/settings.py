@@ -14,8 +14,14 @@ import numpy as np
 
 from meta_pomdp_baselines.agents import AGENT_NAMES, MAX_SEED, PRECISIONS
 from meta_pomdp_baselines.agents.defaults import default_settings
-from meta_pomdp_baselines.tasks import adversary_temperature, at_temperature, bare_id, make_task
+from meta_pomdp_baselines.tasks import (
+    adversary_temperature,
+    at_temperature,
+    make_task,
+    registered_info,
+)
 from meta_pomdp_wrappers import checks
+from meta_pomdp_wrappers.making import bare_id
 
 MAX_EVAL_EPISODES = 1_000_000
 _NOT_FOR_SB3_KWARGS = {
@@ -41,7 +47,8 @@ class RunSettings:
         env_kwargs: Keyword arguments for `gym.make`.
         sb3_kwargs: Keyword arguments for SB3, over `make_agent`'s defaults.
         temperature: The run is scored at it, and `sac` and `fictitious-play` train at it. By
-            default `make_agent`'s for the task, or a `Robust` task's own.
+            default it is `make_agent`'s for the task, or that of the task's adversary. To find it,
+            a task that is registered as a function, or whose class has a `task_info`, is made once.
         stock: Use SB3's own update in place of the fast one.
         precision: `auto`, `float32` or `bfloat16`.
         eval_every: Steps between two rows of the learning curve.
@@ -152,9 +159,9 @@ def default_temperature(
     env: str, env_kwargs: Mapping[str, Any], sb3_kwargs: Mapping[str, Any]
 ) -> Any:
     """Returns the temperature that a task, or its arguments, or SB3's, imply."""
-    if (registered := adversary_temperature(env)) is not None:
-        return env_kwargs.get("temperature", registered)
+    if (of_adversary := adversary_temperature(env, env_kwargs)) is not None:
+        return of_adversary
     ent_coef = sb3_kwargs.get("ent_coef")
     if isinstance(ent_coef, Real) and ent_coef:
         return ent_coef
-    return default_settings(bare_id(env))["ent_coef"]
+    return default_settings(env, registered_info(env, env_kwargs))["ent_coef"]

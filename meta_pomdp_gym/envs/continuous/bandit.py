@@ -8,6 +8,7 @@ from meta_pomdp_gym.envs.continuous.canvas import BODY, GOAL, Canvas, Point
 from meta_pomdp_gym.envs.continuous.maxent import MaxEntEnv
 from meta_pomdp_gym.envs.continuous.search import SearchEnv
 from meta_pomdp_gym.envs.continuous.task import GoalTask
+from meta_pomdp_gym.registry import maxent_info, search_info
 from meta_pomdp_wrappers.checks import FloatArray, probabilities
 
 ARMS = 10
@@ -72,9 +73,11 @@ class ContinuousBanditEnv(SearchEnv):
     """
 
     task_type = IntervalArms
+    task_info = search_info("ContinuousBandit")
 
 
 class ContinuousBanditMaxEntEnv(MaxEntEnv):
     """One pull of `ContinuousBanditEnv`, paid as `MaxEntEnv` describes."""
 
     task_type = IntervalArms
+    task_info = maxent_info("ContinuousBandit")

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from meta_pomdp_gym.envs.continuous.canvas import Canvas, Point
 from meta_pomdp_gym.envs.continuous.task import GoalTask, Observation
 from meta_pomdp_wrappers.checks import one_of
+from meta_pomdp_wrappers.task_info import TaskInfo
 
 
 class ContinuousEnv(gym.Env[Observation, Any]):
@@ -20,6 +21,7 @@ class ContinuousEnv(gym.Env[Observation, Any]):
 
     Attributes:
         task: One attempt, with the goals' geometry.
+        task_info: What the environment is, for agents and runs.
         horizon: The number of steps in an attempt.
         belief: The probability that each goal is the target.
         optimum: The least expected number of attempts of any memoryless policy.
@@ -29,6 +31,7 @@ class ContinuousEnv(gym.Env[Observation, Any]):
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 4}  # noqa: RUF012
     task_type: ClassVar[Any]
+    task_info: TaskInfo
 
     def __init__(self, render_mode: str | None) -> None:
         if render_mode is not None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ from meta_pomdp_gym.envs import REWARDS
 from meta_pomdp_gym.envs.continuous.base import ContinuousEnv
 from meta_pomdp_gym.envs.continuous.task import Observation
 from meta_pomdp_gym.problems.goal import NO_GOAL
-from meta_pomdp_wrappers import checks
+from meta_pomdp_gym.registry import MAX_ATTEMPTS
+from meta_pomdp_wrappers import TaskInfo, checks
 from meta_pomdp_wrappers.actions import actions_of
 from meta_pomdp_wrappers.base import Step
 from meta_pomdp_wrappers.checks import check_options
@@ -33,7 +35,7 @@ class MaxEntEnv(ContinuousEnv):
             favours the goals that random actions hit most.
         penalty: The pay for ending in no goal, and a floor on the others. The default is about
             the mildest at which misses add under 3% to the regret of the exact MaxEnt solution.
-        max_attempts: Has no effect. It lets one set of arguments make a meta-POMDP and its twin.
+        max_attempts: That of the meta-POMDP on which runs are scored. It has no effect here.
         render_mode: `"rgb_array"` or None.
 
     Attributes:
@@ -41,17 +43,22 @@ class MaxEntEnv(ContinuousEnv):
         maxent_regret: The expected number of attempts of the exact MaxEnt solution.
     """
 
+    task_info = TaskInfo(kind="maxent")
+
     def __init__(
         self,
         *,
         reward: str = "corrected",
         penalty: float | None = None,
-        max_attempts: int = 1000,
+        max_attempts: int = MAX_ATTEMPTS,
         render_mode: str | None = None,
     ) -> None:
         checks.one_of("reward", reward, REWARDS)
         checks.integer("max_attempts", max_attempts)
         super().__init__(render_mode)
+        if max_attempts != MAX_ATTEMPTS:
+            arguments = {"max_attempts": max_attempts}
+            self.task_info = replace(self.task_info, meta_pomdp_kwargs=arguments)
         rewards = np.log(self.belief) / 2
         if reward == "corrected":
             rewards -= np.log(self.uniform_hits)

@@ -11,6 +11,7 @@ from meta_pomdp_gym.envs.continuous.canvas import BODY, FRAME, Canvas, Point
 from meta_pomdp_gym.envs.continuous.maxent import MaxEntEnv
 from meta_pomdp_gym.envs.continuous.search import SearchEnv
 from meta_pomdp_gym.envs.continuous.task import DiscTask
+from meta_pomdp_gym.registry import maxent_info, search_info
 from meta_pomdp_wrappers.checks import FloatArray, probabilities
 
 STRIDE = 0.25
@@ -99,9 +100,11 @@ class PointMassEnv(SearchEnv):
     """
 
     task_type = PointMass
+    task_info = search_info("PointMass")
 
 
 class PointMassMaxEntEnv(MaxEntEnv):
     """One attempt of `PointMassEnv`, paid as `MaxEntEnv` describes."""
 
     task_type = PointMass
+    task_info = maxent_info("PointMass")

@@ -8,6 +8,7 @@ from meta_pomdp_gym.envs.continuous.canvas import BACKGROUND, BODY, FRAME, Canva
 from meta_pomdp_gym.envs.continuous.maxent import MaxEntEnv
 from meta_pomdp_gym.envs.continuous.search import SearchEnv
 from meta_pomdp_gym.envs.continuous.task import DiscTask
+from meta_pomdp_gym.registry import maxent_info, search_info
 from meta_pomdp_wrappers.checks import FloatArray, probabilities
 
 # A straight arm could only sweep an arc. With the elbow bent, the fingertip can go any way.
@@ -89,9 +90,11 @@ class ReacherEnv(SearchEnv):
     """
 
     task_type = Reacher
+    task_info = search_info("Reacher")
 
 
 class ReacherMaxEntEnv(MaxEntEnv):
     """One attempt of `ReacherEnv`, paid as `MaxEntEnv` describes."""
 
     task_type = Reacher
+    task_info = maxent_info("Reacher")

@@ -6,7 +6,8 @@ from typing import Any
 
 from meta_pomdp_gym.envs.continuous.base import ContinuousEnv
 from meta_pomdp_gym.envs.continuous.task import Observation
-from meta_pomdp_wrappers import Attempt, MetaPOMDP, Targets, checks
+from meta_pomdp_gym.registry import MAX_ATTEMPTS
+from meta_pomdp_wrappers import Attempt, MetaPOMDP, Targets, TaskInfo, checks
 from meta_pomdp_wrappers.base import Step
 from meta_pomdp_wrappers.checks import check_options
 
@@ -21,7 +22,9 @@ class SearchEnv(ContinuousEnv):
         render_mode: `"rgb_array"` or None.
     """
 
-    def __init__(self, *, max_attempts: int = 1000, render_mode: str | None = None) -> None:
+    task_info = TaskInfo(kind="meta-pomdp")
+
+    def __init__(self, *, max_attempts: int = MAX_ATTEMPTS, render_mode: str | None = None) -> None:
         super().__init__(render_mode)
         targets = Targets(range(len(self.belief)), self.belief)
         self._search = MetaPOMDP(self.task, targets, _ended_in, max_attempts)

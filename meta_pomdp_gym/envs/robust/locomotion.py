@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
 
@@ -10,6 +11,7 @@ from gymnasium.envs.registration import load_env_creator
 
 from meta_pomdp_gym.envs.robust.base import RobustEnv
 from meta_pomdp_wrappers.adversaries import GaussianAdversary
+from meta_pomdp_wrappers.task_info import TaskInfo
 
 # A few episodes: short enough to follow a policy in training, long enough to fit Ant's 105 inputs.
 MEMORY = 2000
@@ -46,6 +48,11 @@ class RobustLocomotionEnv(RobustEnv):
             memory=MEMORY,
         )
         super().__init__(task, adversary, temperature, default)
+
+    @property
+    def task_info(self) -> TaskInfo:
+        """The record, which names Gymnasium's task whatever id this one was made from."""
+        return replace(super().task_info, task_id=self.task_id)
 
 
 class RobustHalfCheetahEnv(RobustLocomotionEnv):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -13,14 +14,31 @@ from meta_pomdp_gym.envs.tabular.rendering import RENDER_MODES, Renderer
 from meta_pomdp_gym.envs.tabular.sampling import RowSampler
 from meta_pomdp_gym.envs.tabular.task import Task
 from meta_pomdp_gym.problems import GoalProblem, Problem
+from meta_pomdp_gym.registry import maxent_info, search_info
 from meta_pomdp_gym.solvers import Solution
 from meta_pomdp_wrappers.checks import FloatArray, one_of
+from meta_pomdp_wrappers.task_info import TaskInfo
 
 METADATA = {"render_modes": list(RENDER_MODES), "render_fps": 4}
 
 
 class TabularBase:
     """Holds the tables of one task, or of a bandit for each copy, and answers for them."""
+
+    task_info = TaskInfo(kind="meta-pomdp")
+
+    def _describe(self, name: str, max_attempts: int, arguments: dict[str, Any]) -> None:
+        """Completes the class's record, which cannot know the task's name or arguments."""
+        if self.task_info.kind == "maxent":
+            info = maxent_info(name, max_attempts, **arguments)
+        else:
+            info = search_info(name)
+        self.task_info = replace(
+            self.task_info,
+            task_id=self.task_info.task_id or info.task_id,
+            meta_pomdp_id=self.task_info.meta_pomdp_id or info.meta_pomdp_id,
+            meta_pomdp_kwargs=info.meta_pomdp_kwargs,
+        )
 
     def _load(self, tasks: Task | list[Task], render_mode: str | None) -> None:
         if render_mode is not None:

@@ -13,8 +13,10 @@ from meta_pomdp_gym.envs.tabular.catalog import make_tasks
 from meta_pomdp_gym.envs.tabular.hits import Trajectories
 from meta_pomdp_gym.envs.tabular.rendering import Scene
 from meta_pomdp_gym.envs.tabular.task import Payment
+from meta_pomdp_gym.registry import MAX_ATTEMPTS
 from meta_pomdp_wrappers.base import Step, reset_needed
 from meta_pomdp_wrappers.checks import FloatArray, check_options, integer
+from meta_pomdp_wrappers.task_info import TaskInfo
 
 
 class _Walk(TabularBase, gym.Env[int, int]):
@@ -26,12 +28,13 @@ class _Walk(TabularBase, gym.Env[int, int]):
         self,
         task: str = "Tabular",
         *,
-        max_attempts: int = 1000,
+        max_attempts: int = MAX_ATTEMPTS,
         render_mode: str | None = None,
         **arguments: Any,
     ) -> None:
         self.max_attempts = integer("max_attempts", max_attempts)
         self._load(make_tasks(task, None, **arguments), render_mode)
+        self._describe(task, self.max_attempts, arguments)
         self.observation_space, self.action_space = self._spaces()
         self._running = False
         self._step = self._state = 0
@@ -152,6 +155,8 @@ class TabularMaxEntEnv(_Walk):
         >>> env.step(0)
         (1, -0.34657359027997264, True, False, {})
     """
+
+    task_info = TaskInfo(kind="maxent")
 
     def __init__(
         self,

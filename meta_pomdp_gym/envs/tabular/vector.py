@@ -13,6 +13,7 @@ from meta_pomdp_gym.envs.tabular.task import Payment
 from meta_pomdp_gym.envs.tabular.vector_walk import Copies, Outcome, VectorWalk
 from meta_pomdp_gym.problems.checks import index_array
 from meta_pomdp_wrappers.checks import FloatArray, IntArray
+from meta_pomdp_wrappers.task_info import TaskInfo
 
 
 class TabularVectorEnv(VectorWalk):
@@ -113,6 +114,8 @@ class TabularVectorEnv(VectorWalk):
 
 class TabularMaxEntVectorEnv(VectorWalk):
     """The vector form of `TabularMaxEntEnv`, with its arguments and those of `TabularVectorEnv`."""
+
+    task_info = TaskInfo(kind="maxent")
 
     def __init__(
         self,

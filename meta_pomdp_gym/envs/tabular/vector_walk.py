@@ -14,6 +14,7 @@ from meta_pomdp_gym.envs.tabular.base import METADATA, TabularBase
 from meta_pomdp_gym.envs.tabular.catalog import make_tasks
 from meta_pomdp_gym.envs.tabular.rendering import Scene
 from meta_pomdp_gym.problems import Problem
+from meta_pomdp_gym.registry import MAX_ATTEMPTS
 from meta_pomdp_wrappers.base import reset_needed
 from meta_pomdp_wrappers.checks import BoolArray, FloatArray, IntArray, check_options, integer
 from meta_pomdp_wrappers.limits import check_entries
@@ -40,7 +41,7 @@ class VectorWalk(TabularBase, VectorEnv[IntArray, IntArray, Any], ABC):
         *,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         max_episode_steps: int | None = None,
-        max_attempts: int = 1000,
+        max_attempts: int = MAX_ATTEMPTS,
         render_mode: str | None = None,
         **arguments: Any,
     ) -> None:
@@ -56,6 +57,7 @@ class VectorWalk(TabularBase, VectorEnv[IntArray, IntArray, Any], ABC):
         self.autoreset_mode = _check_mode(autoreset_mode)
         self.metadata = {**METADATA, "autoreset_mode": self.autoreset_mode}
         self._load(make_tasks(task, num_envs, **arguments), render_mode)
+        self._describe(task, self.max_attempts, arguments)
         self.single_observation_space, self.single_action_space = self._spaces()
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)

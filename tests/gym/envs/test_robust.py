@@ -54,7 +54,7 @@ def test_spec_pickle_vector_and_checkers(env_id):
     for other in (twin, rebuilt):
         np.testing.assert_equal(play(other, 5, seed=0), first)
     assert gym.make_vec(env.spec, 2).get_attr("temperature") == (0.7, 0.7)
-    assert "<AdversarialReward<" in str(env)
+    assert env.get_wrapper_attr("task_info").adversary_temperature == 0.7
     check_env(env, skip_render_check=True)
     env_checker.check_env(env)
 

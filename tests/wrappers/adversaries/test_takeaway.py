@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from stable_baselines3 import TD3
 
-from meta_pomdp_wrappers import AdversarialReward, TabularPolicy
+from meta_pomdp_wrappers import AdversarialReward, TabularPolicy, get_task_info
 from meta_pomdp_wrappers.adversaries import GaussianAdversary, TakeawayReward, takeaway_cost
 from tests.wrappers.adversaries.tasks import ACTION_SPACES, Wander, play, wander_spec
 
@@ -53,7 +53,7 @@ def test_it_is_rebuilt_and_pickled_and_is_no_entropy_bonus():
     assert play(gym.make(env.spec), 140, seed=0) == play(env, 140, seed=0)
     assert play(pickle.loads(pickle.dumps(env)), 5) == play(env, 5)
     assert not isinstance(env, AdversarialReward)
-    assert "AdversarialReward" not in str(env)
+    assert get_task_info(env).adversary_temperature is None
     assert not env.has_wrapper_attr("temperature")
 
 
