@@ -7,6 +7,7 @@ from meta_pomdp_wrappers.distributions.gaussian import (
     TanhGaussian,
     TruncatedGaussian,
 )
+from meta_pomdp_wrappers.distributions.state_dependent import StateDependentNoise
 
 __all__ = [
     "Categorical",
@@ -15,6 +16,7 @@ __all__ = [
     "Distribution",
     "Moments",
     "ProbabilityTable",
+    "StateDependentNoise",
     "TanhGaussian",
     "TruncatedGaussian",
 ]

@@ -35,8 +35,13 @@ class TanhGaussian(Distribution):
         self._actions = actions
 
     def sample(self, rng: np.random.Generator) -> tuple[NDArray[Any], FloatArray]:
-        """Scores the draw before the tanh, which stays exact where the action saturates."""
-        noise = rng.standard_normal(self._mean.shape)
+        return self.at_noise(rng.standard_normal(self._mean.shape))
+
+    def at_noise(self, noise: FloatArray) -> tuple[NDArray[Any], FloatArray]:
+        """Returns the actions that standard normal `noise` gives, and their log-probabilities.
+
+        The draw is scored before the tanh, which stays exact where the action saturates.
+        """
         raw = self._mean + self._std * noise
         return self._actions.from_unit(np.tanh(raw)), tanh_log_prob(raw, noise, self._log_std)
 
@@ -86,7 +91,11 @@ class ClippedGaussian(Distribution):
         self._actions = actions
 
     def sample(self, rng: np.random.Generator) -> tuple[NDArray[Any], FloatArray]:
-        actions = self._actions.from_unit(rng.normal(self._mean, self._std))
+        return self.at_noise(rng.standard_normal(self._mean.shape))
+
+    def at_noise(self, noise: FloatArray) -> tuple[NDArray[Any], FloatArray]:
+        """Returns the actions that standard normal `noise` gives, and their log-probabilities."""
+        actions = self._actions.from_unit(self._mean + self._std * noise)
         return actions, np.full(len(actions), np.inf)
 
     def log_prob(self, actions: ArrayLike) -> FloatArray:

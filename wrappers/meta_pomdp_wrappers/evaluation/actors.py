@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 
-from meta_pomdp_wrappers import batches
 from meta_pomdp_wrappers.actions import Actions, BoxActions
 from meta_pomdp_wrappers.checks import FloatArray, IntArray
-from meta_pomdp_wrappers.distributions import Deterministic, Moments
+from meta_pomdp_wrappers.distributions import Deterministic, Distribution, Moments
 from meta_pomdp_wrappers.evaluation.episodes import Outcome
-from meta_pomdp_wrappers.policies import DistributionPolicy, FunctionPolicy, MemoryPolicy, Policy
+from meta_pomdp_wrappers.evaluation.repeats import Repeats
+from meta_pomdp_wrappers.policies import (
+    DistributionPolicy,
+    FunctionPolicy,
+    MemoryPolicy,
+    NoisyPolicy,
+    Policy,
+    SB3Policy,
+    policy_notes,
+)
 
 _REDRAWS = 32
-_REPEATS = 512
 
 
 @dataclass(slots=True)
@@ -37,7 +41,13 @@ class Decision:
 
 
 class Actor:
-    """Drives any `Policy`."""
+    """Drives any `Policy`.
+
+    Attributes:
+        bounds_entropy: Whether its log-probabilities give only an upper bound on the entropy.
+    """
+
+    bounds_entropy = False
 
     def __init__(self, policy: Any, actions: Actions, rng: np.random.Generator) -> None:
         self._policy = policy
@@ -60,6 +70,10 @@ class Actor:
     def decisions_hold(self) -> bool:
         """After the last step, says whether the log-probabilities and moments were true."""
         return True
+
+    def notes(self, returns: FloatArray | None = None) -> tuple[str, ...]:
+        """Returns what a report has to say about the policy, as `policy_notes` does."""
+        return policy_notes(self._policy, returns)
 
     def _checked(self, count: int, actions: Any, log_probs: Any) -> tuple[Any, FloatArray]:
         actions, log_probs = self._actions.checked(actions), np.array(log_probs, dtype=np.float64)
@@ -90,6 +104,41 @@ class _DistributionActor(Actor):
         return Decision(actions, log_probs, distribution.moments)
 
 
+class _HeldNoiseActor(Actor):
+    """Draws a gSDE model's noise matrix once per episode, or per attempt on a meta-POMDP.
+
+    The states that an episode visits give its matrix away. An adversary that knows only the
+    marginal distribution is therefore not the worst one, and its score is an upper bound.
+    """
+
+    bounds_entropy = True
+
+    def __init__(self, policy: SB3Policy, actions: Actions, rng: np.random.Generator) -> None:
+        super().__init__(policy, actions, rng)
+        self._holders: list[int] = []
+        self._weights: Any = None
+
+    def decide(self, episodes: IntArray, observations: Any) -> Decision:
+        distribution, numbers = self._policy.distribution(observations), episodes.tolist()
+        if numbers != self._holders:
+            held = {number: self._weights[row] for row, number in enumerate(self._holders)}
+            self._weights = np.array(
+                [
+                    held[number] if number in held else distribution.draw_weights(self._rng)
+                    for number in numbers
+                ]
+            )
+            self._holders = numbers
+        actions, log_probs = distribution.at_weights(self._weights)
+        return Decision(actions, log_probs, distribution.moments)
+
+    def observe(self, episodes: IntArray, outcome: Outcome) -> None:
+        ended = outcome.column("attempt_ended")
+        if ended is not None:
+            for row in ended.nonzero()[0]:
+                self._holders[row] = -1
+
+
 class _MemoryActor(Actor):
     def __init__(self, policy: MemoryPolicy, actions: Actions, rng: np.random.Generator) -> None:
         super().__init__(policy, actions, rng)
@@ -114,46 +163,41 @@ class _MemoryActor(Actor):
 
 
 class _FunctionActor(Actor):
-    """Takes a plain function to be deterministic, and tests that once the episodes are over.
-
-    Asking twice any earlier would disturb a function that keeps state.
-    """
+    """Takes a plain function to be deterministic, and tests that once the episodes are over."""
 
     def __init__(self, policy: FunctionPolicy, actions: Actions, rng: np.random.Generator) -> None:
         super().__init__(policy, actions, rng)
-        self._kept: list[tuple[Any, Any]] = []
-        self._stride = 1
-        self._calls = 0
+        self._repeats = Repeats(policy, actions, self._redraw_rng)
 
     def decide(self, episodes: IntArray, observations: Any) -> Decision:
-        keep = self._calls % self._stride == 0
-        # Taken first, since the function may write into what it is given.
-        sample = (
-            batches.take(observations, np.array([self._calls % len(episodes)])) if keep else None
-        )
-        actions = self._actions.checked(self._policy.mode(observations))
-        if keep:
-            self._kept.append((sample, actions[self._calls % len(episodes)]))
-            if len(self._kept) == _REPEATS:
-                self._kept, self._stride = self._kept[::2], 2 * self._stride
-        self._calls += 1
-        certain = Deterministic(actions, self._actions)
-        return Decision(*certain.sample(self._rng), certain.moments)
+        distribution = self._around(self._repeats.ask(observations))
+        return Decision(*distribution.sample(self._rng), distribution.moments)
 
     def decisions_hold(self) -> bool:
-        if math.isnan(self._actions.point_entropy):
-            return False
-        numbers: Any = partial(spaces.flatten, self._actions.space)
-        for repeat in range(_REPEATS):
-            observation, action = self._kept[repeat % len(self._kept)]
-            again = self._actions.checked(self._policy.mode(batches.take(observation, [0])))
-            if not np.allclose(numbers(again[0]), numbers(action), rtol=0, atol=1e-6):
-                return False
-        return True
+        return self._repeats.all_agree()
+
+    def _around(self, actions: Any) -> Distribution:
+        return Deterministic(actions, self._actions)
+
+
+class _NoisyFunctionActor(_FunctionActor):
+    """Noise has the density that it states only around a centre that is not random itself."""
+
+    def __init__(self, policy: NoisyPolicy, actions: Actions, rng: np.random.Generator) -> None:
+        assert isinstance(policy.policy, FunctionPolicy)
+        super().__init__(policy.policy, actions, rng)
+        self._noisy = policy
+
+    def _around(self, actions: Any) -> Distribution:
+        return self._noisy.around(actions)
 
 
 def actor_for(policy: Policy | MemoryPolicy, actions: Actions, rng: np.random.Generator) -> Actor:
     """Returns the actor that gets the most out of `policy`."""
+    if isinstance(policy, SB3Policy) and policy.holds_noise:
+        return _HeldNoiseActor(policy, actions, rng)
+    if isinstance(policy, NoisyPolicy) and isinstance(policy.policy, FunctionPolicy):
+        return _NoisyFunctionActor(policy, actions, rng)
     if isinstance(policy, DistributionPolicy):
         return _DistributionActor(policy, actions, rng)
     if isinstance(policy, MemoryPolicy):

@@ -29,6 +29,9 @@ class ReturnReport(Report):
         uniform_bonus: `-log q` for the uniform `q`, or NaN where there is none.
         temperature: The weight of the adversary's term.
         seed: The seed of the evaluation.
+        entropy_kind: Whether the means of `entropies` and `worst_case` are estimates or, for a
+            gSDE model that holds its noise, upper bounds.
+        notes: Sentences on which policy the numbers belong to, and on what looks wrong.
     """
 
     returns: FloatArray
@@ -40,6 +43,8 @@ class ReturnReport(Report):
     uniform_bonus: float
     temperature: float
     seed: int | None
+    entropy_kind: Kind = Kind.ESTIMATE
+    notes: tuple[str, ...] = ()
     worst_case: FloatArray = field(init=False)
 
     def __post_init__(self) -> None:
@@ -72,9 +77,9 @@ class ReturnReport(Report):
         rows = {"return": self._mean(self.returns, Kind.ESTIMATE, Kind.UPPER_BOUND)}
         if not np.array_equal(self.paid_returns, self.returns, equal_nan=True):
             rows["paid return"] = self._mean(self.paid_returns, Kind.ESTIMATE)
-        rows["entropy"] = self._mean(self.entropies, Kind.ESTIMATE)
+        rows["entropy"] = self._mean(self.entropies, self.entropy_kind)
         rows["length"] = self._mean(self.lengths, Kind.ESTIMATE, Kind.LOWER_BOUND)
-        rows["worst case"] = self._mean(self.worst_case, Kind.ESTIMATE)
+        rows["worst case"] = self._mean(self.worst_case, self.entropy_kind)
         for width in self.min_width_bonuses:
             score = self.min_width_score(width)
             rows[f"against width {width:g}"] = self._mean(score, Kind.UPPER_BOUND)
@@ -84,8 +89,10 @@ class ReturnReport(Report):
         return rows
 
     def __str__(self) -> str:
-        note = "\nThe paid return is at the env's own temperature, which may be another."
-        return super().__str__() + (note if "paid return" in self.summary() else "")
+        lines = [super().__str__(), *self.notes]
+        if "paid return" in self.summary():
+            lines.append("The paid return is at the env's own temperature, which may be another.")
+        return "\n".join(lines)
 
     def _mean(
         self, values: FloatArray | IntArray, kind: Kind, if_censored: Kind = Kind.CENSORED

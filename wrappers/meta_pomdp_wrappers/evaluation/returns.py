@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -12,9 +13,11 @@ from meta_pomdp_wrappers import checks
 from meta_pomdp_wrappers.actions import BoxActions
 from meta_pomdp_wrappers.checks import FloatArray
 from meta_pomdp_wrappers.distributions import Moments
+from meta_pomdp_wrappers.evaluation.estimates import Kind
 from meta_pomdp_wrappers.evaluation.return_report import ReturnReport
 from meta_pomdp_wrappers.evaluation.rollouts import MAX_STEPS, Progress, Rollouts, Steps, rollouts
 from meta_pomdp_wrappers.making import EnvSource
+from meta_pomdp_wrappers.policies import SB3Policy, as_policy
 
 WIDTHS = (0.05, 0.1, 0.2)
 # Enough to hide NumPy's cost a call, and few enough to stay in the cache.
@@ -54,13 +57,20 @@ def evaluate(
         (array([200, 200, 200]), array([-inf, -inf, -inf]))
     """
     temperature = checks.non_negative("temperature", temperature)
+    policy = as_policy(policy)
     with rollouts(
         env, policy, episodes=episodes, seed=seed, max_steps=max_steps, progress=progress
     ) as run:
         tally = ReturnTally(run, widths)
         for steps in run:
             tally.add(steps)
-        return tally.report(temperature, seed)
+        report = tally.report(temperature, seed)
+    # Whoever reads only the arrays would never see this among the report's notes.
+    if isinstance(policy, SB3Policy) and policy.may_lack_statistics:
+        shortfall = policy.shortfall(report.paid_returns)
+        if shortfall:
+            warnings.warn(shortfall, stacklevel=2)
+    return report
 
 
 def min_width_bonus(
@@ -167,4 +177,6 @@ class ReturnTally:
             uniform_bonus=self._run.actions.log_volume,
             temperature=temperature,
             seed=seed,
+            entropy_kind=Kind.UPPER_BOUND if self._run.actor.bounds_entropy else Kind.ESTIMATE,
+            notes=self._run.actor.notes(paid_returns),
         )

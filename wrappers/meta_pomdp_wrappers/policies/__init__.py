@@ -6,6 +6,7 @@ from meta_pomdp_wrappers.policies.function import FunctionPolicy
 from meta_pomdp_wrappers.policies.gaussian import GaussianPolicy
 from meta_pomdp_wrappers.policies.interfaces import DistributionPolicy, MemoryPolicy, Policy
 from meta_pomdp_wrappers.policies.noisy import NoisyPolicy
+from meta_pomdp_wrappers.policies.notes import policy_notes
 from meta_pomdp_wrappers.policies.sb3 import ObservationScaler, SB3Policy
 from meta_pomdp_wrappers.policies.tabular import TabularPolicy
 
@@ -23,4 +24,5 @@ __all__ = [
     "TabularPolicy",
     "as_density",
     "as_policy",
+    "policy_notes",
 ]

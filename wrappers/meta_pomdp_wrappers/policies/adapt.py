@@ -87,4 +87,6 @@ def _is_sb3(policy: Any) -> bool:
     from stable_baselines3.common.base_class import BaseAlgorithm
     from stable_baselines3.common.policies import BasePolicy
 
-    return isinstance(policy, BaseAlgorithm | BasePolicy)
+    from meta_pomdp_wrappers.policies.sb3.stock import uncompiled
+
+    return isinstance(uncompiled(policy), BaseAlgorithm | BasePolicy)

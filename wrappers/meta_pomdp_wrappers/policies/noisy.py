@@ -31,8 +31,11 @@ class NoisyPolicy(DistributionPolicy):
         self._actions = BoxActions(box).require_bounds("NoisyPolicy")
 
     def distribution(self, observations: Any) -> TruncatedGaussian:
-        centres = self._actions.to_unit(self.policy.mode(observations))
-        return TruncatedGaussian(centres, self.width, self._actions)
+        return self.around(self.policy.mode(observations))
+
+    def around(self, actions: Any) -> TruncatedGaussian:
+        """Returns the noise around a batch of actions."""
+        return TruncatedGaussian(self._actions.to_unit(actions), self.width, self._actions)
 
     def for_spaces(
         self, observation_space: spaces.Space[Any], action_space: spaces.Space[Any]

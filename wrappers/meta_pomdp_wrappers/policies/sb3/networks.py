@@ -1,7 +1,8 @@
 """Reads a distribution over actions from each family of SB3 networks.
 
-SB3's own distribution objects are avoided: they score in float32, draw from torch's global
-generator, and are stored on the model.
+Each family has a fast path through the stock layers, and a way to read what the model's own
+`predict` computed. Neither scores or draws with SB3's distribution objects, which work in float32,
+draw from torch's global generator, and are stored on the model.
 """
 
 from __future__ import annotations
@@ -12,6 +13,11 @@ from typing import Any
 import numpy as np
 import torch
 from gymnasium import spaces
+from numpy.typing import NDArray
+from stable_baselines3.common.distributions import (
+    SquashedDiagGaussianDistribution,
+    StateDependentNoiseDistribution,
+)
 from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.preprocessing import maybe_transpose, preprocess_obs
 from stable_baselines3.common.torch_layers import FlattenExtractor, MlpExtractor
@@ -27,22 +33,24 @@ from meta_pomdp_wrappers.distributions import (
     ClippedGaussian,
     Deterministic,
     Distribution,
+    StateDependentNoise,
     TanhGaussian,
 )
 from meta_pomdp_wrappers.policies.sb3.layers import Layers, call_in_eval_mode
+from meta_pomdp_wrappers.policies.sb3.observations import counted_from_zero
+from meta_pomdp_wrappers.policies.sb3.stock import overrides, uncompiled
 
 
 def network_of(policy: Any, exploration_rate: float) -> Network:
     """Returns the reader for an SB3 policy."""
-    actor = getattr(policy, "actor", None)
+    actor = uncompiled(getattr(policy, "actor", None))
     if isinstance(actor, SACActor):
         return _GaussianNetwork(actor, actor.latent_pi, actor.mu)
     if isinstance(actor, TD3Actor):
         return _DeterministicActor(actor)
     if isinstance(policy, DQNPolicy):
-        return _EpsilonGreedy(policy.q_net, exploration_rate)
-    # A subclass with its own `get_distribution`, a recurrent or masked one say, acts differently.
-    if getattr(type(policy), "get_distribution", None) is ActorCriticPolicy.get_distribution:
+        return _EpsilonGreedy(uncompiled(policy.q_net), exploration_rate)
+    if isinstance(policy, ActorCriticPolicy):
         if isinstance(policy.action_space, spaces.Box):
             return _GaussianNetwork(policy, _trunk(policy), policy.action_net)
         return _CategoricalActorCritic(policy)
@@ -55,10 +63,13 @@ class Network(ABC):
     """Maps a batch of observations to a distribution, and leaves the model as it found it."""
 
     has_density = True
+    uses_sde = False
+    exploration_rate = 0.0
     actions: Actions
 
     def __init__(self, module: Any) -> None:
         self.module = module
+        self.action_dist: Any = getattr(module, "action_dist", None)
         space = self.observation_space = module.observation_space
         self._extractor = getattr(module, "pi_features_extractor", module.features_extractor)
         flat = isinstance(space, spaces.Box) and len(space.shape) == 1
@@ -67,7 +78,9 @@ class Network(ABC):
 
     def __call__(self, observations: Any) -> Distribution:
         with torch.set_grad_enabled(False):
-            features = self._tensor(observations, self.observation_space)
+            features = self._tensor(
+                counted_from_zero(observations, self.observation_space), self.observation_space
+            )
             if self._needs_features:
                 inputs = preprocess_obs(
                     features, self.observation_space, self.module.normalize_images
@@ -75,8 +88,31 @@ class Network(ABC):
                 features = call_in_eval_mode(self._extractor, inputs)
             return self._distribution(features)
 
+    def rebuilt(self, policy: Any) -> Network:
+        """Returns the same reader over the layers that `policy` has now."""
+        return network_of(policy, self.exploration_rate)
+
+    @abstractmethod
+    def read(self, observations: Any, mode: Any) -> Distribution | None:
+        """Returns the distribution of the pass that `predict` just made, if it is of this family.
+
+        `mode` holds the deterministic actions, and is given only if there is no `action_dist`.
+        """
+
+    @abstractmethod
+    def redraw(self, model: Any, distribution: Distribution) -> NDArray[Any] | None:
+        """Draws from what `read` returned as stock SB3 would, with the global generators."""
+
     @abstractmethod
     def _distribution(self, features: torch.Tensor) -> Distribution: ...
+
+    def _torch_distribution(self, observations: Any) -> Any:
+        """Returns what the last pass drew from. A subclass may leave `action_dist` unused."""
+        left = self.action_dist.distribution
+        if left is None and hasattr(self.module, "get_distribution"):
+            own = self.module.get_distribution(self.module.obs_to_tensor(observations)[0])
+            left = self.action_dist.distribution = getattr(own, "distribution", None)
+        return left
 
     def _tensor(self, observations: Any, space: spaces.Space[Any]) -> Any:
         if isinstance(space, spaces.Dict):
@@ -86,7 +122,7 @@ class Network(ABC):
             if array.ndim == 4:
                 array = maybe_transpose(array, space)
         else:
-            array = np.array(observations) - getattr(space, "start", 0)
+            array = np.array(observations)
         if array.shape[1:] != space.shape:
             raise ValueError(
                 f"observations must be a batch of shape (n, *{space.shape}), got {array.shape}"
@@ -111,6 +147,12 @@ class _DeterministicActor(_BoxNetwork):
         super().__init__(module)
         self._action = Layers(module.mu)
 
+    def read(self, observations: Any, mode: Any) -> Distribution:
+        return Deterministic(mode, self.actions)
+
+    def redraw(self, model: Any, distribution: Distribution) -> NDArray[Any]:
+        return distribution.mode()
+
     def _distribution(self, features: torch.Tensor) -> Distribution:
         return Deterministic(self.actions.from_unit(_array(self._action(features))), self.actions)
 
@@ -118,25 +160,57 @@ class _DeterministicActor(_BoxNetwork):
 class _GaussianNetwork(_BoxNetwork):
     def __init__(self, module: Any, trunk: torch.nn.Module, mean: torch.nn.Module) -> None:
         super().__init__(module)
-        self.has_density = module.squash_output
+        self.uses_sde = isinstance(self.action_dist, StateDependentNoiseDistribution)
+        self.has_density = (
+            self.action_dist.bijector is not None
+            if self.uses_sde
+            else isinstance(self.action_dist, SquashedDiagGaussianDistribution)
+        )
+        self._family = TanhGaussian if self.has_density else ClippedGaussian
         self._trunk, self._mean = Layers(trunk), Layers(mean)
         # SAC's deviation is a layer, and PPO's a parameter.
-        is_layer = isinstance(module.log_std, torch.nn.Module)
+        is_layer = isinstance(getattr(module, "log_std", None), torch.nn.Module)
         self._log_std_layer = Layers(module.log_std) if is_layer else None
+
+    def read(self, observations: Any, mode: Any) -> Distribution | None:
+        normal = self._torch_distribution(observations)
+        if type(normal) is not torch.distributions.Normal:
+            return None
+        if self.uses_sde:
+            return self._state_dependent(_array(normal.loc), self.action_dist._latent_sde)
+        return self._family(_array(normal.loc), np.log(_array(normal.scale)), self.actions)
+
+    def redraw(self, model: Any, distribution: Distribution) -> NDArray[Any] | None:
+        noise = self.action_dist
+        if not self.uses_sde:
+            raw = noise.distribution.rsample()
+        else:
+            # If so, the matrices are not stock SB3's, or `predict` itself has drawn a new one.
+            replaced = overrides(self.module, ["reset_noise"]) + overrides(
+                noise, ["sample_weights"]
+            )
+            if replaced or noise.weights_dist is not None:
+                return None
+            offset = StateDependentNoiseDistribution.get_noise(noise, noise._latent_sde)
+            raw = noise.distribution.loc + offset
+        return self._family(_array(raw), np.zeros(raw.shape), self.actions).mode()
 
     def _distribution(self, features: torch.Tensor) -> Distribution:
         latent = self._trunk(features)
         mean = _array(self._mean(latent))
         if self._log_std_layer:
             log_std = _array(self._log_std_layer(latent).clamp_(LOG_STD_MIN, LOG_STD_MAX))
-        elif self.module.use_sde:
-            noise = self.module.action_dist
-            variance = latent**2 @ noise.get_std(self.module.log_std) ** 2
-            log_std = 0.5 * np.log(_array(variance) + noise.epsilon)
+        elif self.uses_sde:
+            return self._state_dependent(mean, latent)
         else:
             log_std = np.broadcast_to(_array(self.module.log_std.detach()), mean.shape)
-        family = TanhGaussian if self.has_density else ClippedGaussian
-        return family(mean, log_std, self.actions)
+        return self._family(mean, log_std, self.actions)
+
+    def _state_dependent(self, mean: FloatArray, latent: torch.Tensor) -> Distribution:
+        features, weight_std = _array(latent), _array(self.action_dist.get_std(self.module.log_std))
+        std = np.sqrt(features**2 @ weight_std**2 + self.action_dist.epsilon)
+        marginal = self._family(mean, np.log(std), self.actions)
+        return StateDependentNoise(marginal, std, features, weight_std)
 
 
 class _DiscreteNetwork(Network):
@@ -152,8 +226,29 @@ class _CategoricalActorCritic(_DiscreteNetwork):
         super().__init__(module)
         self._logits = Layers(torch.nn.Sequential(_trunk(module), module.action_net))
 
+    def read(self, observations: Any, mode: Any) -> Distribution | None:
+        parts = self._parts(self._torch_distribution(observations))
+        if all(type(part) is torch.distributions.Categorical for part in parts):
+            logits = torch.cat([part.logits for part in parts], dim=1)
+        elif type(parts[0]) is torch.distributions.Bernoulli:
+            # A mask of +inf would leave the two choices without a finite maximum.
+            logits = parts[0].logits.clamp(max=torch.finfo(parts[0].logits.dtype).max)
+        else:
+            return None
+        return self._softmax(logits.cpu().double().numpy())
+
+    def redraw(self, model: Any, distribution: Distribution) -> NDArray[Any]:
+        draws = [part.sample() for part in self._parts(self.action_dist.distribution)]
+        return self.actions.from_indices(torch.column_stack(draws).long().cpu().numpy())
+
+    @staticmethod
+    def _parts(distribution: Any) -> list[Any]:
+        return distribution if isinstance(distribution, list) else [distribution]
+
     def _distribution(self, features: torch.Tensor) -> Distribution:
-        logits = _array(self._logits(features))
+        return self._softmax(_array(self._logits(features)))
+
+    def _softmax(self, logits: FloatArray) -> Distribution:
         if isinstance(self.actions.space, spaces.MultiBinary):
             logits = np.stack((np.zeros_like(logits), logits), axis=-1).reshape(len(logits), -1)
         return Categorical.from_logits(logits, self.actions)
@@ -162,16 +257,28 @@ class _CategoricalActorCritic(_DiscreteNetwork):
 class _EpsilonGreedy(_DiscreteNetwork):
     def __init__(self, module: Any, exploration_rate: float) -> None:
         super().__init__(module)
-        self._epsilon = exploration_rate
-        self.has_density = self._epsilon > 0
+        self.exploration_rate = exploration_rate
+        self.has_density = exploration_rate > 0
         self._values = Layers(module.q_net)
 
+    def read(self, observations: Any, mode: Any) -> Distribution:
+        return self._around(self.actions.to_indices(mode)[:, 0])
+
+    def redraw(self, model: Any, distribution: Distribution) -> NDArray[Any]:
+        greedy = distribution.mode()
+        # Only the algorithm explores. Its policy is greedy, and has no rate.
+        if np.random.rand() < getattr(model, "exploration_rate", 0):  # noqa: NPY002
+            return np.array([model.action_space.sample() for _ in greedy])
+        return greedy
+
     def _distribution(self, features: torch.Tensor) -> Distribution:
-        values = _array(self._values(features))
+        return self._around(_array(self._values(features)).argmax(axis=1))
+
+    def _around(self, greedy: NDArray[Any]) -> Distribution:
         # At a rate of 1 the greedy action must still be the mode.
-        epsilon = min(self._epsilon, 1 - 1e-12)
-        probabilities = np.full(values.shape, epsilon / values.shape[1])
-        probabilities[np.arange(len(values)), values.argmax(axis=1)] += 1 - epsilon
+        epsilon, choices = min(self.exploration_rate, 1 - 1e-12), self.actions.sizes[0]
+        probabilities = np.full((len(greedy), choices), epsilon / choices)
+        probabilities[np.arange(len(greedy)), greedy] += 1 - epsilon
         return Categorical.from_rows([probabilities], self.actions)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,23 +30,74 @@ class ObservationScaler:
             return {**observations, **scaled}
         return self._scale(observations, self.obs_rms)
 
-    def check(self, space: spaces.Space[Any]) -> None:
-        """Raises `ValueError` unless these statistics describe observations from `space`."""
-        expected: Any = _shapes(space)
-        if isinstance(self.obs_rms, dict):
-            found: Any = {key: np.shape(rms.mean) for key, rms in self.obs_rms.items()}
-            fits = isinstance(expected, dict) and found.items() <= expected.items()
-        else:
-            found = np.shape(self.obs_rms.mean)
-            fits = found == expected
-        if not fits:
-            raise ValueError(
-                f"the VecNormalize statistics have shape {found}, but the model observes {expected}"
-            )
+    def fitted(self, space: spaces.Space[Any], raw: Any = None) -> ObservationScaler | StackScaler:
+        """Returns the scaler for observations from `space`, which may be stacks of frames.
+
+        Args:
+            space: What the model observes.
+            raw: A batch of the observations that `VecNormalize` saw in training, if one is known.
+        """
+        by_key = isinstance(self.obs_rms, dict)
+        found = {key: np.shape(rms.mean) for key, rms in _by_key(self.obs_rms).items()}
+        expected = _by_key(_shapes(space))
+        stacks = {_stack_of(shape, expected.get(key)) for key, shape in found.items()}
+        if stacks <= {(-1, 1)}:
+            return self
+        seen = {key: np.shape(part)[1:] for key, part in _by_key(raw).items()}
+        stack = stacks.pop()
+        if stack and not stacks and (raw is None or found.items() <= seen.items()):
+            return StackScaler(self, *stack)
+        raise ValueError(
+            f"the VecNormalize statistics have shape {found if by_key else found[None]}, but the "
+            f"model observes {_shapes(space)}"
+        )
 
     def _scale(self, values: Any, rms: Any) -> Any:
         scaled = (values - rms.mean) / np.sqrt(rms.var + self.epsilon)
         return np.minimum(np.maximum(scaled, -self.clip_obs), self.clip_obs)
+
+
+@dataclass(frozen=True)
+class StackScaler:
+    """Scales each frame of a stack, as `VecFrameStack(VecNormalize(...))` does.
+
+    The zeros that fill a stack at the start of an episode are added after the scaling, so they
+    stay zeros.
+    """
+
+    frame_scaler: ObservationScaler
+    axis: int
+    frames: int
+
+    def __call__(self, observations: Any) -> Any:
+        keys = _by_key(self.frame_scaler.obs_rms)
+        # Each becomes (frames, batch, ...), oldest first.
+        raw = {
+            key: np.array(np.split(np.asarray(part), self.frames, self.axis))
+            for key, part in _by_key(observations).items()
+            if key in keys
+        }
+        empty = np.all([~part.reshape(*part.shape[:2], -1).any(2) for part in raw.values()], axis=0)
+        if empty[-1].any():
+            raise ValueError(
+                "an observation is all zeros, and cannot be told from the padding of a frame "
+                "stack; apply the VecNormalize's normalize_obs in a TransformObservation wrapper "
+                "beneath the stack, and pass vec_normalize=False"
+            )
+        scaled = _by_key(self.frame_scaler(raw.get(None, raw)))
+        for part in scaled.values():
+            part[empty] = 0
+        stacks = {key: np.concatenate(part, self.axis) for key, part in scaled.items()}
+        return {**observations, **stacks} if isinstance(observations, dict) else stacks[None]
+
+
+def counted_from_zero(observations: Any, space: spaces.Space[Any]) -> Any:
+    """Takes a discrete space's `start`, which SB3 ignores, off a batch of observations."""
+    if isinstance(space, spaces.Box):
+        return observations
+    if isinstance(space, spaces.Dict):
+        return {key: counted_from_zero(observations[key], part) for key, part in space.items()}
+    return np.asarray(observations) - getattr(space, "start", 0)
 
 
 def require_same_observations(own: spaces.Space[Any], given: spaces.Space[Any]) -> None:
@@ -53,7 +105,37 @@ def require_same_observations(own: spaces.Space[Any], given: spaces.Space[Any]) 
     if not _readable(own, given):
         raise ValueError(
             f"the model observes {_describe(own)}, but the env gives {_describe(given)}"
+            + _stacking_advice(own, given)
         )
+
+
+def _stacking_advice(own: spaces.Space[Any], given: spaces.Space[Any]) -> str:
+    if not (isinstance(own, spaces.Box) and isinstance(given, spaces.Box)):
+        return ""
+    frames, rest = divmod(math.prod(own.shape), math.prod(given.shape))
+    if rest or frames < 2 or len(own.shape) > 1:
+        return ""
+    return (
+        "; if it was trained under VecFrameStack, wrap the env in Gymnasium's "
+        f"FlattenObservation(FrameStackObservation(env, {frames}, padding_type='zero'))"
+    )
+
+
+def _stack_of(frame: tuple[int, ...], stack: tuple[int, ...] | None) -> tuple[int, int] | None:
+    """Returns the axis, from the end, and the number of frames that make up `stack`, if any do."""
+    if frame == stack:
+        return -1, 1
+    if stack and len(frame) == len(stack):
+        if frame[:-1] == stack[:-1] and stack[-1] % frame[-1] == 0:
+            return -1, stack[-1] // frame[-1]
+        if frame[1:] == stack[1:] and stack[0] % frame[0] == 0:
+            return -len(frame), stack[0] // frame[0]
+    return None
+
+
+def _by_key(value: Any) -> dict[Any, Any]:
+    """Lets a plain observation be treated as a `Dict` one, whose only key is None."""
+    return value if isinstance(value, dict) else {None: value}
 
 
 def _readable(own: spaces.Space[Any], given: spaces.Space[Any]) -> bool:
