@@ -22,7 +22,17 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 )
 @click.option("--seed", type=int, default=0)
 @click.option("--deterministic", is_flag=True, help="Take each model's action without its noise.")
-@click.option("--vec-normalize", type=_FILE, help="The model's saved VecNormalize statistics.")
+@click.option(
+    "--sde-noise",
+    type=click.Choice(["episode", "step"]),
+    default="episode",
+    help="How often a gSDE model draws new noise.",
+)
+@click.option(
+    "--vec-normalize",
+    type=_FILE,
+    help="The model's VecNormalize statistics.  [default: those saved with it]",
+)
 @click.option("--raw-observations", is_flag=True, help="The model needs no such statistics.")
 @click.option("--trusted", is_flag=True, help="Let the zip run its code, for custom classes.")
 @click.option("--stress", is_flag=True, help="Compare models under changed rewards and dynamics.")
@@ -41,6 +51,8 @@ def command(
 ) -> None:
     """Print the return and worst case of MODELS, each a run folder or an SB3 zip.
 
+    A run folder of RL Baselines3 Zoo stands for its final model, and needs --env.
+
     On a meta-POMDP or its MaxEnt task, print attempts beside the optimum. No code from a model's
     files is run unless you pass --trusted.
     """
@@ -48,6 +60,15 @@ def command(
         raise click.UsageError("--plot, and more than one model, need --stress")
     if vec_normalize and (raw_observations or len(models) > 1):
         raise click.UsageError("--vec-normalize is for one model, without --raw-observations")
+
+    from meta_pomdp_baselines.models.layouts import find_zip
+    from meta_pomdp_baselines.runs.record import RECORD_NAME
+
+    # Any other folder may be a run of RL Baselines3 Zoo.
+    models = tuple(
+        find_zip(model) if model.is_dir() and not (model / RECORD_NAME).exists() else model
+        for model in models
+    )
     inputs = [*models, *(f"{model}.zip" for model in models), vec_normalize]
     inputs += [model / name for model in models for name in ("run.json", "model.zip", "curve.csv")]
     for path in filter(None, (json_path, plot_path)):

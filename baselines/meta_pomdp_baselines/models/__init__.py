@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from os import PathLike
-from pathlib import Path
 from typing import Any, Literal
 
 from meta_pomdp_baselines.extras import require
@@ -16,6 +15,7 @@ def load_policy(
     vec_normalize: str | PathLike[str] | Literal[False] | None = None,
     deterministic: bool = False,
     trusted: bool = False,
+    sde_noise: str = "episode",
 ) -> SB3Policy:
     """Returns the policy in a zip that `model.save` wrote.
 
@@ -23,31 +23,30 @@ def load_policy(
     random generators. This does neither.
 
     Args:
-        path: The zip. As in SB3, `.zip` may be left off.
+        path: The zip. As in SB3, `.zip` may be left off. A run folder of RL Baselines3 Zoo
+            stands for its final model.
         vec_normalize: The file that `VecNormalize.save` wrote, if the model was trained under one.
-            `False` says that the model takes raw observations all the same.
+            `False` says that the model takes raw observations all the same. By default it is the
+            file that belongs to the zip in the layout of RL Baselines3 Zoo or of SB3's
+            `CheckpointCallback`, or one beside it that was saved at the same step.
         deterministic: Whether to take the action of `predict(deterministic=True)`.
         trusted: Unpickle the zip as SB3 does. Only a model with classes of its own needs this.
+        sde_noise: As in `SB3Policy`.
     """
     require("baselines")
-    from meta_pomdp_baselines.models.statistics import read_statistics
+    from meta_pomdp_baselines.models.layouts import find_zip
+    from meta_pomdp_baselines.models.statistics import find_statistics, read_statistics
     from meta_pomdp_baselines.models.zips import read_model
 
-    path = checks.path("path", path)
+    path = find_zip(checks.path("path", path))
     model = read_model(path, trusted=checks.flag("trusted", trusted))
-    scaler: Any = vec_normalize
-    if vec_normalize is None:
-        _refuse_unclaimed_statistics(path)
-    elif vec_normalize is not False:
-        scaler = read_statistics(checks.path("vec_normalize", vec_normalize))
-    return SB3Policy(model, deterministic=deterministic, vec_normalize=scaler)
-
-
-def _refuse_unclaimed_statistics(path: Path) -> None:
-    """Looks beside the zip, and in the folder of its name, where RL Baselines3 Zoo saves them."""
-    for folder in (path.parent, path.with_suffix("")):
-        for found in folder.glob("*[Vv]ec*[Nn]ormalize*.pkl"):
-            raise ValueError(
-                f"{found} may hold the VecNormalize statistics of {path}: pass it as vec_normalize "
-                "(--vec-normalize FILE), or else pass vec_normalize=False (--raw-observations)"
-            )
+    found = find_statistics(path, model) if vec_normalize is None else None
+    scaler: Any = found if vec_normalize is None else vec_normalize
+    if scaler is not None and scaler is not False:
+        scaler = read_statistics(checks.path("vec_normalize", scaler))
+    policy = SB3Policy(
+        model, deterministic=deterministic, vec_normalize=scaler, sde_noise=sde_noise
+    )
+    if found and scaler:
+        policy.observation_notes += (f"Observations were scaled by the statistics in {found}.",)
+    return policy

@@ -5,10 +5,13 @@ from __future__ import annotations
 import io
 import pickle
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, ClassVar
 
 import numpy as np
 from gymnasium import spaces
+
+_FROM_A_SCRIPT = "a class defined in a script"
 
 
 class NeedsCodeError(Exception):
@@ -28,6 +31,9 @@ class Stub:
         stub.args, stub.state, stub.items = args, None, {}
         return stub
 
+    def __call__(self, *args: Any, **kwargs: Any) -> Stub:
+        return type(self)(*args)
+
     def __setstate__(self, state: Any) -> None:
         self.state = state
 
@@ -39,13 +45,35 @@ class Stub:
 
 
 class _StubUnpickler(pickle.Unpickler):
+    def __init__(self, data: bytes) -> None:
+        super().__init__(io.BytesIO(data))
+        self.packages: set[str] = set()
+
+    def load(self) -> Any:
+        try:
+            return super().load()
+        except pickle.UnpicklingError:
+            # A class that was pickled by value is a stub's instance, which has no instances itself.
+            if "cloudpickle" in self.packages:
+                raise NeedsCodeError(_FROM_A_SCRIPT) from None
+            raise
+
     def find_class(self, module: str, name: str) -> type[Stub]:
+        self.packages.add(module.partition(".")[0])
         return type(name, (Stub,), {"origin": f"{module}.{name}"})
 
 
 def read_stubs(data: bytes) -> Any:
     """Returns the pickled value, with a `Stub` in place of each class, function and instance."""
-    return _StubUnpickler(io.BytesIO(data)).load()
+    return _StubUnpickler(data).load()
+
+
+def packages_named(data: bytes) -> set[str]:
+    """Returns the top-level packages that unpickling `data` would import."""
+    unpickler = _StubUnpickler(data)
+    with suppress(NeedsCodeError):
+        unpickler.load()
+    return unpickler.packages
 
 
 def rebuild(value: Any, find_class: Callable[[str], type | None] = lambda origin: None) -> Any:
@@ -67,10 +95,11 @@ def rebuild(value: Any, find_class: Callable[[str], type | None] = lambda origin
     if package == "numpy" and name in ("dtype", "scalar", "_frombuffer", "_reconstruct"):
         return _numpy_value(name, value)
     if package in ("gym", "gymnasium") and name in _SPACES:
-        return _SPACES[name](lambda key, default=None: rebuild(value.state.get(key, default)))
-    raise NeedsCodeError(
-        "a class defined in a script" if package == "cloudpickle" else value.origin
-    )
+        space = _SPACES[name](lambda key, default=None: rebuild(value.state.get(key, default)))
+        # Assigned, because not every version of Gymnasium takes it as an argument of `Discrete`.
+        space.dtype = rebuild(value.state.get("dtype", space.dtype))
+        return space
+    raise NeedsCodeError(_FROM_A_SCRIPT if package == "cloudpickle" else value.origin)
 
 
 def _numpy_value(name: str, stub: Stub) -> Any:

@@ -1,4 +1,5 @@
 import base64
+import io
 import json
 import pickle
 import zipfile
@@ -149,3 +150,113 @@ def test_a_missing_or_damaged_model_is_named(saved, damage, cause):
     with pytest.raises((ValueError, FileNotFoundError), match=cause) as caught:
         load_policy(saved)
     assert str(saved) in str(caught.value)
+
+
+def replace_entry(path, key, value):
+    replace_member(path, "data", lambda data: json.dumps({**json.loads(data), key: value}))
+
+
+def pickled(data):
+    return {":serialized:": base64.b64encode(data).decode()}
+
+
+def rename_weights(path, rename):
+    def change(data):
+        weights = torch.load(io.BytesIO(data), weights_only=True)
+        renamed = {rename(name): value for name, value in weights.items() if rename(name)}
+        torch.save(renamed, buffer := io.BytesIO())
+        return buffer.getvalue()
+
+    replace_member(path, "policy.pth", change)
+
+
+def test_discrete_spaces_keep_their_type(tmp_path):
+    observations, actions = spaces.Discrete(4), spaces.MultiDiscrete([2, 3], dtype=np.int32)
+    observations.dtype = np.dtype(np.int32)
+    make(A2C, observations, actions).save(tmp_path / "model")
+    env = Echo(observations, actions)
+    mpw.evaluate(env, load_policy(tmp_path / "model"), episodes=1)
+    assert actions.contains(env.taken[0])
+
+
+@pytest.mark.parametrize(
+    "rename",
+    [
+        lambda name: None if name.startswith(("pi_features", "vf_features")) else name,
+        lambda name: f"_orig_mod.{name}",
+    ],
+    ids=["before SB3 1.7", "compiled"],
+)
+def test_weights_under_other_names_load(tmp_path, rename):
+    model, path = make(A2C, IMAGE, spaces.Discrete(2)), tmp_path / "model.zip"
+    model.save(path)
+    rename_weights(path, rename)
+    np.testing.assert_equal(draws(load_policy(path), IMAGE), draws(mpw.SB3Policy(model), IMAGE))
+
+
+def test_the_arguments_of_an_old_policy_are_read(tmp_path):
+    layers, path = {"pi": [4], "vf": [5]}, tmp_path / "model.zip"
+    model = make(PPO, policy_kwargs={"net_arch": layers})
+    model.save(path)
+    replace_entry(path, "policy_kwargs", {"net_arch": [layers], "sde_net_arch": None})
+    np.testing.assert_equal(draws(load_policy(path), FLAT), draws(mpw.SB3Policy(model), FLAT))
+    rename_weights(path, lambda name: name.replace("policy_net", "shared_net"))
+    with pytest.raises(ValueError, match="share layers"):
+        load_policy(path)
+
+
+@pytest.mark.parametrize(
+    ("members", "cause"),
+    [
+        (["data", "parameters", "parameter_list"], "Stable-Baselines 2"),
+        (["model/", "model/data", "model/policy.pth"], "inside the folder model/"),
+        (["run/best_model.zip"], r"holds run/best_model\.zip; unpack"),
+        (["actor/data.pkl"], r"torch\.save"),
+    ],
+)
+def test_a_zip_of_another_kind_is_named(tmp_path, members, cause):
+    with zipfile.ZipFile(tmp_path / "model.zip", "w") as archive:
+        for member in members:
+            archive.writestr(member, "")
+    with pytest.raises(ValueError, match=cause):
+        load_policy(tmp_path / "model.zip")
+
+
+@pytest.mark.parametrize("trusted", [False, True])
+@pytest.mark.parametrize(
+    ("key", "data", "cause"),
+    [
+        ("policy_class", b"csb3_contrib.tqc.policies\nTQCPolicy\n.", "comes from sb3-contrib"),
+        ("policy_class", b"cmy_lost_code.policies\nMine\n.", "needs the module my_lost_code"),
+        ("predict", b"N.", "predict was replaced"),
+    ],
+)
+def test_trust_is_not_advised_where_it_cannot_help(saved, key, data, cause, trusted):
+    replace_entry(saved, key, pickled(data))
+    with pytest.raises(ValueError, match=cause) as caught:
+        load_policy(saved, trusted=trusted)
+    assert "--trusted" not in str(caught.value)
+
+
+def test_a_class_from_a_script_needs_the_python_that_saved_it(tmp_path):
+    class Setting:
+        factor = -1
+
+    class Local(Dropping):
+        def __init__(self, space, setting):
+            super().__init__(space)
+            self.factor = setting.factor
+
+        def forward(self, observations):
+            return self.factor * observations
+
+    own = {"features_extractor_class": Local, "features_extractor_kwargs": {"setting": Setting()}}
+    model, path = make(SAC, policy_kwargs=own), tmp_path / "model.zip"
+    model.save(path)
+    with pytest.raises(ValueError, match=r"a class defined in a script.*--trusted"):
+        load_policy(path)
+    loaded = load_policy(path, trusted=True)
+    np.testing.assert_equal(draws(loaded, FLAT), draws(mpw.SB3Policy(model), FLAT))
+    replace_member(path, "system_info.txt", lambda _: "- Python: 3.7.10")
+    with pytest.raises(ValueError, match=r"runs only on Python 3\.7"):
+        load_policy(path)
