@@ -19,7 +19,7 @@ def certified_optimum(env: gym.Env[Any, Any]) -> Estimate:
     """Returns the optimum. After a search it is an upper bound, and its interval is proved."""
     value, gap = env.get_wrapper_attr("optimum"), optimum_gap(env)
     if gap > _ROUNDING:
-        return Estimate(value, Kind.UPPER_BOUND, value / (1 + gap), value)
+        return Estimate(value, Kind.UPPER_BOUND, value / (1 + gap), value, proved=True)
     return Estimate(value, Kind.EXACT)
 
 

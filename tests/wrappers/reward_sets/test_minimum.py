@@ -36,3 +36,8 @@ def test_one_episode_has_no_interval():
     index, found = least_mean(np.array([2.0, 1.0]), np.zeros(2), 1)
     assert (index, found.value, found.kind) == (1, 1.0, Kind.ESTIMATE)
     assert np.isnan([found.low, found.high]).all()
+
+
+def test_equal_episodes_have_no_interval():
+    _, found = least(np.array([[1.0, 1.0, 1.0], [2.0, 3.0, 4.0]]))
+    assert np.isnan([found.low, found.high]).all()

@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 
 from meta_pomdp_wrappers.checks import FloatArray
-from meta_pomdp_wrappers.evaluation.estimates import CONFIDENCE, Estimate, Kind
+from meta_pomdp_wrappers.evaluation.estimates import TAIL, Estimate, Kind, has_no_width
 
 
 def least_mean(means: FloatArray, deviations: FloatArray, count: int) -> tuple[int, Estimate]:
@@ -26,10 +26,9 @@ def least_mean(means: FloatArray, deviations: FloatArray, count: int) -> tuple[i
     """
     worst = int(np.argmin(means))
     value = float(means[worst])
-    if count < 2 or math.isinf(value):
+    if count < 2 or math.isinf(value) or has_no_width(value, value + deviations[worst]):
         return worst, Estimate.of_mean([value])
-    tail = (1 - CONFIDENCE) / 2
-    below, above = -scipy.special.stdtrit(count - 1, [tail, tail / len(means)])
+    below, above = -scipy.special.stdtrit(count - 1, [TAIL, TAIL / len(means)])
     errors = deviations / math.sqrt(count)
     low, high = (means - below * errors).min(), (means + above * errors).min()
     return worst, Estimate(value, Kind.ESTIMATE, float(low), float(high))
