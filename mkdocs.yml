@@ -27,6 +27,7 @@ nav:
       - The MetaPOMDP wrapper: wrappers.md
       - adversaries.md
       - evaluation.md
+      - regret.md
       - stress.md
   - Exact solvers:
       - Hidden targets and MaxEnt: solvers.md
@@ -35,6 +36,7 @@ nav:
       - agents.md
       - Runs and their folders: runs.md
       - sweeps.md
+      - reports.md
       - NumPy learners and scripts: learners.md
   - The paper and our figures:
       - theory.md

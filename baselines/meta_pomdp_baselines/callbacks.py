@@ -51,8 +51,9 @@ class _ScoreCallback(BaseCallback):
 class WorstCaseCallback(_ScoreCallback):
     """Logs `eval/return`, `eval/entropy`, `eval/length` and `eval/worst_case`.
 
-    On continuous actions it also logs `eval/against_width_*`, upper bounds that stay finite where
-    the worst case is `-inf`. The model trains exactly as it would without the callback.
+    On continuous actions it also logs `eval/against_width_*`, estimated upper bounds that stay
+    finite where the worst case is `-inf`. The model trains exactly as it would without the
+    callback.
 
     Args:
         env: As for `evaluate`: an id, a factory, or an instance that is not being trained on.
@@ -97,8 +98,8 @@ class WorstCaseCallback(_ScoreCallback):
 class RegretCallback(_ScoreCallback):
     """Logs `eval/regret` on the meta-POMDP `env`, and `eval/censored_share`.
 
-    The regret is a lower bound unless that share is 0. The arguments and `history` are otherwise
-    those of `WorstCaseCallback`.
+    The regret is the mean number of attempts, which estimates a lower bound unless that share is 0.
+    The arguments and `history` are otherwise those of `WorstCaseCallback`.
     """
 
     def __init__(

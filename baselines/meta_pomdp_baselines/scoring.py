@@ -14,7 +14,7 @@ from meta_pomdp_wrappers.making import EnvSource
 def return_scores(
     env: EnvSource, policy: Any, *, episodes: int, temperature: float, seed: int
 ) -> dict[str, float]:
-    """Returns the return, entropy, length and worst case, and the latter's finite upper bounds."""
+    """Returns the return, entropy, length and worst case, and estimated upper bounds on that."""
     with _aside():
         report = evaluate(env, policy, episodes=episodes, temperature=temperature, seed=seed)
     columns = {
@@ -28,7 +28,7 @@ def return_scores(
 
 
 def regret_scores(env: EnvSource, policy: Any, *, episodes: int, seed: int) -> dict[str, float]:
-    """Returns the regret, which is a lower bound unless the censored share beside it is 0."""
+    """Returns the regret, which estimates a lower bound unless the censored share is 0."""
     with _aside():
         report = evaluate_regret(env, policy, episodes=episodes, seed=seed)
     return {

@@ -24,7 +24,9 @@ def draw(searches: dict[str, Search], reports: dict[str, ReturnReport]) -> Figur
     left.set(title="Finding a hidden arm (lower is better)", ylabel="attempts")
     _bars(right, {agent: adversary_rows(report) for agent, report in reports.items()})
     right.set(title=f"{TASK} at temperature {TEMPERATURE}", ylabel="score an episode")
-    figure.supxlabel("Whiskers are 95% intervals, and hatched bars are bounds.", fontsize="small")
+    figure.supxlabel(
+        "Whiskers are 95% intervals, and hatched bars are estimated upper bounds.", fontsize="small"
+    )
     return figure
 
 
@@ -36,11 +38,11 @@ def _bars(axes: Axes, series: dict[str, dict[str, Estimate]]) -> None:
         for group, one in enumerate(estimates.values()):
             x = group + (index - 0.5) * _BAR
             if math.isinf(one.value) or one.kind == Kind.LOWER_BOUND:
-                text = f"≥{one.value:.0f}" if math.isfinite(one.value) else _infinity(one.value)
+                text = f"≳{one.value:.0f}" if math.isfinite(one.value) else _infinity(one.value)
                 _off_the_scale(axes, x, text, colour, is_high=one.value > 0)
             else:
                 hatch = "//" if one.kind == Kind.UPPER_BOUND else None
-                margin = one.high - one.value
+                margin = [[one.value - one.low], [one.high - one.value]]
                 axes.bar(x, one.value, _BAR, yerr=margin, color=colour, hatch=hatch, edgecolor="w")
         axes.set_xticks(range(len(estimates)), list(estimates))
         axes.set_xlim(-0.6, len(estimates) - 0.4)

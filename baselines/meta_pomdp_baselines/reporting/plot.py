@@ -10,8 +10,9 @@ import numpy as np
 
 from meta_pomdp_baselines.agents import AGENT_NAMES
 from meta_pomdp_baselines.reporting.groups import Group
-from meta_pomdp_baselines.reporting.statistics import MIN_SEEDS
+from meta_pomdp_baselines.reporting.statistics import MIN_SEEDS, Band, are_few
 from meta_pomdp_baselines.reporting.table import UPPER_BOUND, lacks_worst_case, task_title
+from meta_pomdp_wrappers.checks import FloatArray
 from meta_pomdp_wrappers.palette import COLOURS
 
 if TYPE_CHECKING:
@@ -27,6 +28,16 @@ def draw(tasks: Sequence[Sequence[Group]]) -> Iterator[Figure]:
     """Yields as many pictures as it takes to keep every curve legible."""
     rows = [row for groups in tasks for row in _chunks(groups, len(COLOURS))]
     return map(_picture, _chunks(rows, _ROWS_A_PICTURE))
+
+
+def draw_spread(axes: Axes, steps: FloatArray, seeds: FloatArray, band: Band, colour: str) -> None:
+    """Draws the band of curves `(seeds, points)`, and each of them if they are few."""
+    from matplotlib.collections import LineCollection
+
+    axes.fill_between(steps, band.low, band.high, color=colour, alpha=0.15, linewidth=0)
+    if are_few(len(seeds)):
+        lines = [np.column_stack([steps, seed]) for seed in seeds]
+        axes.add_collection(LineCollection(lines, colors=colour, linewidths=0.6, alpha=0.55))
 
 
 def _chunks(items: Sequence[Any], size: int) -> list[Sequence[Any]]:
@@ -87,9 +98,10 @@ def _row(axes: Sequence[Axes], names: Sequence[str], groups: Sequence[Group]) ->
 
 def _curve(panel: Axes, group: Group, name: str, colour: str) -> None:
     is_upper_bound = name == "worst_case" and lacks_worst_case(group)
-    band = group.bands[UPPER_BOUND if is_upper_bound else name]
-    panel.plot(group.steps, band.iqm, "--" if is_upper_bound else "-", color=colour)
-    panel.fill_between(group.steps, band.low, band.high, color=colour, alpha=0.18, linewidth=0)
+    column = UPPER_BOUND if is_upper_bound else name
+    band = group.bands[column]
+    panel.plot(group.steps, band.iqm, "--" if is_upper_bound else "-", color=colour, linewidth=2)
+    draw_spread(panel, group.steps, group.curves[column], band, colour)
     if (censored := group.is_lower_bound(name)).any():
         panel.plot(group.steps[censored], band.iqm[censored], "^", color=colour, fillstyle="none")
 
@@ -105,12 +117,14 @@ def _key(groups: Sequence[Group]) -> list[str]:
     seeds = np.array([len(group.runs) for group in groups])
     lines = {
         "Lines: interquartile means over n seeds.": True,
-        "Bands: 95% bootstrap intervals.": (seeds >= MIN_SEEDS).any(),
+        "Thin lines: the seeds themselves.": any(map(are_few, seeds)),
+        "Bands: 95% bootstrap intervals, or the range of the seeds where most are equal or one is "
+        "not finite.": (seeds >= MIN_SEEDS).any(),
         f"Bands where n < {MIN_SEEDS}: the range of the seeds, which are too few for an "
         "interval.": (seeds < MIN_SEEDS).any(),
-        "Dashed: the worst case is \N{MINUS SIGN}∞. Shown is an upper bound, against Gaussian "
-        "adversaries of width at least 0.1.": any(map(lacks_worst_case, groups)),
-        "Triangles: lower bounds, since some episodes were cut off.": any(
+        "Dashed: the worst case is \N{MINUS SIGN}∞. Shown is an estimated upper bound, against "
+        "Gaussian adversaries (std >= 0.1).": any(map(lacks_worst_case, groups)),
+        "Triangles: estimated lower bounds, since some episodes were cut off.": any(
             group.is_lower_bound("regret").any() for group in groups
         ),
     }

@@ -11,10 +11,14 @@ from numpy.typing import ArrayLike
 
 from meta_pomdp_wrappers import checks
 from meta_pomdp_wrappers.checks import FloatArray
-from meta_pomdp_wrappers.evaluation.estimates import CONFIDENCE
+from meta_pomdp_wrappers.evaluation.estimates import TAIL, format_apart, has_no_width
 
 # With fewer, even the range of the seeds misses their median at least one time in eight.
 MIN_SEEDS = 5
+# With fewer, tables and plots show every seed beside the summary.
+MANY_SEEDS = 10
+# Precedes an estimate of a lower bound, which `>=` would overstate.
+ABOUT_AT_LEAST = ">~ "
 _RESAMPLES = 2000
 _TRIM = 0.25
 _POINTS_AT_ONCE = 1024
@@ -24,8 +28,9 @@ _POINTS_AT_ONCE = 1024
 class Band:
     """An interquartile mean between the two ends of a 95% bootstrap interval.
 
-    Where there are fewer than `MIN_SEEDS` seeds, or a seed's value is not finite, the ends are
-    the lowest and the highest seed instead, and `is_interval` is False.
+    The ends are the lowest and the highest seed instead, and `is_interval` is False, where there
+    are fewer than `MIN_SEEDS` seeds, where a seed's value is not finite, and where so many seeds
+    are equal that the interval would have no width.
     """
 
     iqm: FloatArray
@@ -34,15 +39,33 @@ class Band:
     is_interval: checks.BoolArray
     seeds: int
 
+    @property
+    def ends_in_a_tie(self) -> bool:
+        """Whether several seeds all have one finite value at the last point."""
+        ends = self.low[-1], self.high[-1]
+        return bool(self.seeds > 1 and np.isfinite(ends).all() and has_no_width(*ends))
+
     def last_cell(self) -> str:
         """Returns the last point as text: `[low, high]` is an interval, `(low to high)` a range."""
         iqm, low, high = self.iqm[-1], self.low[-1], self.high[-1]
-        form = ".0f" if abs(iqm) >= 100 else ".1f" if abs(iqm) >= 10 else ".2f"
         if self.seeds == 1 or not np.isfinite(iqm):
-            return f"{iqm:{form}}"
+            return score_text(iqm)
+        if self.ends_in_a_tie:
+            return f"{score_text(iqm)} (all seeds)"
+        form = format_apart(low, high, _decimals(iqm))
         if self.is_interval[-1]:
             return f"{iqm:{form}} [{low:{form}}, {high:{form}}]"
         return f"{iqm:{form}} ({low:{form}} to {high:{form}})"
+
+
+def score_text(score: float) -> str:
+    """Returns a score with as many decimals as suit its size."""
+    return f"{score:.{_decimals(score)}f}"
+
+
+def are_few(seeds: int) -> bool:
+    """Tells whether to show each seed. A single one is its own summary."""
+    return 1 < seeds < MANY_SEEDS
 
 
 def over_seeds(values: ArrayLike) -> Band:
@@ -65,10 +88,16 @@ def over_seeds(values: ArrayLike) -> Band:
         batch = points[start : start + _POINTS_AT_ONCE]
         weights, ranks = _bootstrap(seeds)
         resampled = np.sort(ordered[:, batch].T @ weights.T)
-        low[batch], high[batch] = resampled[:, ranks].T
+        ends = resampled[:, ranks].T
+        is_interval[batch] = has_width = ~has_no_width(*ends)
+        low[batch[has_width]], high[batch[has_width]] = ends[:, has_width]
     cut = int(_TRIM * seeds)
     iqm = np.where(np.isnan(low), np.nan, ordered[cut : seeds - cut].mean(axis=0))
     return Band(iqm, low, high, is_interval, seeds)
+
+
+def _decimals(score: float) -> int:
+    return 0 if abs(score) >= 100 else 1 if abs(score) >= 10 else 2
 
 
 @cache
@@ -82,6 +111,6 @@ def _bootstrap(seeds: int) -> tuple[FloatArray, list[int]]:
     kept = scipy.stats.trimboth(draws, _TRIM, axis=1)
     weights = np.array([np.bincount(row, minlength=seeds) for row in kept]) / kept.shape[1]
     # Plain percentiles are too narrow for few seeds. These are widened as Student's t would be.
-    spread = np.sqrt(seeds / (seeds - 1)) * scipy.stats.t.ppf((1 + CONFIDENCE) / 2, seeds - 1)
+    spread = np.sqrt(seeds / (seeds - 1)) * scipy.stats.t.ppf(1 - TAIL, seeds - 1)
     rank = int(scipy.stats.norm.sf(spread) * _RESAMPLES)
     return weights, [rank, _RESAMPLES - 1 - rank]

@@ -44,9 +44,15 @@ def stops_up_to(pulls: int) -> list[int]:
 
 
 def summarize(scores: FloatArray) -> Series:
-    """Returns `COLUMNS` for scores `(points, problems)`. `low` to `high` is a 95% interval."""
+    """Returns `COLUMNS` for scores `(points, problems)`. `low` to `high` is a 95% interval.
+
+    Where all problems score the same there is no interval, and both ends are the mean.
+    """
     means = [Estimate.of_mean(row) for row in scores]
-    summaries = [(scores.shape[1], mean.value, mean.low, mean.high) for mean in means]
+    summaries = [
+        (scores.shape[1], mean.value, *np.nan_to_num([mean.low, mean.high], nan=mean.value))
+        for mean in means
+    ]
     columns = [*np.transpose(summaries), *np.percentile(scores, [10, 90], axis=1)]
     return dict(zip(COLUMNS, columns, strict=True))
 
@@ -72,9 +78,10 @@ def caption(series: Series) -> str:
 
 
 def cell(series: Series, point: int, decimals: int) -> str:
-    """Returns a mean, and half the width of its interval."""
+    """Returns a mean, and half the width of its interval if it has one."""
     mean = series["mean"][point]
-    return f"{mean:.{decimals}f} +- {series['high'][point] - mean:.{decimals}f}"
+    margin = series["high"][point] - mean
+    return f"{mean:.{decimals}f}" + (f" +- {margin:.{decimals}f}" if margin else "")
 
 
 def pulls_table(series: Mapping[str, Series]) -> str:

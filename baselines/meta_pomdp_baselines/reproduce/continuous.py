@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from meta_pomdp_baselines.agents.defaults import default_settings
 from meta_pomdp_baselines.csv_files import Row
 from meta_pomdp_baselines.models import load_policy
-from meta_pomdp_baselines.reporting.statistics import over_seeds
+from meta_pomdp_baselines.reporting.statistics import ABOUT_AT_LEAST, over_seeds
 from meta_pomdp_baselines.reproduce.curves import spread_cell
 from meta_pomdp_baselines.reproduce.training import Records, read_runs, train_and_record
 from meta_pomdp_baselines.runs import RunFolder, RunSettings
@@ -71,14 +71,14 @@ _POLICIES = {
 
 @dataclass(frozen=True)
 class _Score:
-    """Each seed's attempts over the optimum, and whether that is only a lower bound."""
+    """Each seed's attempts over the optimum, and whether that only estimates a lower bound."""
 
     ratios: FloatArray
     censored: BoolArray
 
     @property
     def sign(self) -> str:
-        return ">= " if self.censored.any() else ""
+        return ABOUT_AT_LEAST if self.censored.any() else ""
 
 
 def run(out: Path, steps: int | None = None, seeds: int = 5, workers: int | None = None) -> None:
@@ -110,15 +110,16 @@ def draw(results: Path) -> Figure:
     panels[0].set(ylim=(len(_POLICIES) + 0.6, -0.6), xlim=(0.85, 1500))
     figure.supxlabel(
         "Each mark is a seed, each number their interquartile mean, and each band its 95% "
-        "bootstrap interval (below five seeds, their range).\nA triangle is a lower bound: some "
-        f"goal takes over {_MAX_ATTEMPTS:,} attempts to find, and counts as {_MAX_ATTEMPTS:,}.",
+        "bootstrap interval (their range below five seeds, and none where they are equal).\n"
+        f"A triangle is an estimated lower bound: some goal takes over {_MAX_ATTEMPTS:,} attempts "
+        f"to find, and counts as {_MAX_ATTEMPTS:,}.",
         fontsize="small",
     )
     return figure
 
 
 def table(results: Path) -> str:
-    """Returns the seeds' interquartile means and intervals. `>=` marks a lower bound."""
+    """Returns the seeds' interquartile means and intervals. `>~` marks an estimated bound."""
     tasks = _read(results)
     rows = [["attempts / optimum", *tasks]]
     for label in _POLICIES:
@@ -213,7 +214,7 @@ def _draw_score(axes: Axes, place: int, score: _Score, colour: str) -> None:
     heights = place + np.linspace(-0.3, 0.3, len(score.ratios) + 2)[1:-1]
     for marker, which in (("o", ~score.censored), (">", score.censored)):
         axes.plot(score.ratios[which], heights[which], marker, color=colour, markersize=4)
-    sign = score.sign.replace(">=", "\N{GREATER-THAN OR EQUAL TO}")
+    sign = score.sign.replace(ABOUT_AT_LEAST, "\N{GREATER-THAN OR EQUIVALENT TO} ")
     label = f"{sign}{centre:.{0 if centre >= 100 else 2}f}"
     backing = {"facecolor": "white", "edgecolor": "none", "pad": 1}
     axes.text(1.25 * score.ratios.max(), place, label, va="center", bbox=backing)

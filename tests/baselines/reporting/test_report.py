@@ -68,6 +68,27 @@ def test_a_range_among_enough_seeds_is_explained(add, tmp_path):
     assert "not finite, (low to high) is the range" in text
 
 
+def test_equal_seeds_are_never_called_an_interval(add, tmp_path):
+    for seed in range(5):
+        add(seed, 1000)
+    report = summarize(tmp_path)
+    assert "1000 (all seeds)" in str(report)
+    assert "95%" not in str(report)
+    assert {row["ends"] for row in rows_of(report.save(tmp_path / "out")[1])} == {"range"}
+
+
+@pytest.mark.parametrize(("seeds", "shown"), [(1, 0), (2, 2), (9, 9), (10, 0)])
+def test_few_seeds_are_each_shown(add, tmp_path, seeds, shown):
+    for seed in range(seeds):
+        add(2 * seed, 100 + seed)
+    report = summarize(tmp_path)
+    rows = [line.split() for line in str(report).splitlines() if line.startswith("  seed")]
+    assert rows == [["seed", f"{2 * n}", f"{100 + n}", f"{-100 - n}"] for n in range(shown)]
+    _, *lines = next(plot.draw([report.groups])).axes[0].collections
+    ends = [curve[-1, 1] for collection in lines for curve in collection.get_segments()]
+    assert ends == list(range(100, 100 + shown))
+
+
 def test_a_run_inside_the_folder_of_another_is_found(add, tmp_path):
     outer, inner = add(0), add(1)
     inner.rename(outer / "inner")
@@ -118,7 +139,13 @@ def test_bounds_are_never_shown_as_exact(add, tmp_path):
     for seed in (0, 1):
         add(seed, agent="td3", extra=scores | {"censored_share": 0.1 * seed})
     report = summarize(tmp_path)
-    for expected in ("-inf", "against width 0.1", "upper bound", ">= 7.00", "lower bound"):
+    for expected in (
+        "-inf",
+        "against width 0.1",
+        "upper bound",
+        ">~ 7.00",
+        "estimated lower bound",
+    ):
         assert expected in str(report)
     bounds = {row["score"]: row["bound"] for row in rows_of(report.save(tmp_path / "out")[0])}
     assert (bounds["regret"], bounds["against_width_0.1"], bounds["return"]) == (

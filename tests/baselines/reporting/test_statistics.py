@@ -46,3 +46,17 @@ def test_a_seed_that_is_not_finite_is_not_trimmed_out_of_sight():
     np.testing.assert_equal(band.iqm, [3.5, -np.inf, 3.5, np.nan])
     np.testing.assert_equal(band.low[1:], [-np.inf, -np.inf, np.nan])
     assert band.is_interval.tolist() == [True, False, False, False]
+
+
+@pytest.mark.parametrize("seeds", [5, 6, 7, 10, 30])
+def test_intervals_over_seeds_that_succeed_or_fail_have_width_and_cover(seeds):
+    # Of the middle half of seeds, those above the 30th percentile succeed: 45 in 50.
+    band = over_seeds(1000.0 * (np.random.default_rng(0).random((seeds, 2000)) < 0.7))
+    low, high = band.low[band.is_interval], band.high[band.is_interval]
+    assert (high - low).min() > 1
+    assert np.mean((low <= 900) & (high >= 900)) > 0.92
+
+
+def test_an_interval_of_no_width_gives_way_to_the_range():
+    band = over_seeds([[0.0]] + [[0.1]] * 29)
+    assert (band.low, band.high, band.is_interval) == (0, 0.1, False)

@@ -41,7 +41,7 @@ def test_a_tiny_run_agrees_with_the_meta_pomdp_and_is_not_repeated(tmp_path, mon
     monkeypatch.setattr(continuous, "STEPS", {"ContinuousBandit": 3000})
     main(["reproduce", "continuous", "--steps", "60", "--seeds", "1", "--out", str(tmp_path)])
     assert (tmp_path / "continuous.png").is_file()
-    assert cell(tmp_path, "TD3", "ContinuousBandit").startswith(">= ")
+    assert cell(tmp_path, "TD3", "ContinuousBandit").startswith(">~ ")
 
     run = RunFolder(tmp_path / "runs/continuous" / BANDIT)
     assert run.record.hyperparameters["learning_starts"] < 60
@@ -71,7 +71,7 @@ def test_one_rarely_hit_goal_makes_the_result_a_lower_bound(results):
         set_hits(results / OURS.format(seed), np.rint(5000 * roots / roots.sum()))
     assert cell(results, "SAC, corrected reward", "PointMass") == "2.00 [2.00, 2.00]"
     set_hits(results / OURS.format(3), [3000, 9, 3000, 3000])
-    assert cell(results, "SAC, corrected reward", "PointMass").startswith(">= 2.00 ")
+    assert cell(results, "SAC, corrected reward", "PointMass").startswith(">~ 2.00 ")
 
 
 @pytest.mark.parametrize(
