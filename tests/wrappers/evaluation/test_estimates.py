@@ -35,3 +35,12 @@ def test_a_fraction_is_covered_even_close_to_none_or_all():
     coverage = (stats.binom.pmf(hits, count, truths) * ((low <= truths) & (truths <= high))).sum(1)
     assert coverage.min() > 0.92
     assert coverage.mean() < 0.96
+
+
+@pytest.mark.parametrize("count", [10, 30, 100])
+def test_an_interval_on_returns_that_succeed_or_fail_covers(count):
+    hits, truths = np.arange(1, count), np.linspace(0.05, 0.95, 181)[:, None]
+    found = [Estimate.of_mean(np.where(np.arange(count) < hit, 7, -3)) for hit in hits]
+    low, high = (np.array([(each.low, each.high) for each in found]).T + 3) / 10
+    misses = stats.binom.pmf(hits, count, truths) * ((truths < low) | (high < truths))
+    assert misses.sum(axis=1).max() < 0.07

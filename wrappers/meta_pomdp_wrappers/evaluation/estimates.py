@@ -59,7 +59,8 @@ class Estimate:
         """Returns the mean of independent samples, with Student's t interval.
 
         Samples that are all equal get no interval: they cannot tell a constant from a quantity
-        that seldom varies.
+        that seldom varies. Samples of just two values, such as success and failure, widen the
+        interval to include that of `of_share`.
         """
         values, kind = checks.float_array("samples", samples), checks.instance("kind", kind, Kind)
         if values.ndim != 1 or not values.size:
@@ -70,11 +71,16 @@ class Estimate:
         if math.isinf(mean):
             # One infinite sample shows that the expectation is infinite.
             return cls(mean, Kind.EXACT)
-        if has_no_width(values.min(), values.max()):
+        least, most = float(values.min()), float(values.max())
+        if has_no_width(least, most):
             return cls(mean, kind)
         quantile = scipy.special.stdtrit(len(values) - 1, 1 - TAIL)
         margin = float(quantile * values.std(ddof=1) / math.sqrt(len(values)))
-        return cls(mean, kind, mean - margin, mean + margin)
+        low, high = mean - margin, mean + margin
+        if ((values == least) | (values == most)).all():
+            share = cls.of_share(values == most).scaled(most - least)
+            low, high = min(low, least + share.low), max(high, least + share.high)
+        return cls(mean, kind, low, high)
 
     @classmethod
     def of_share(cls, flags: ArrayLike, kind: Kind = Kind.ESTIMATE) -> Estimate:
