@@ -167,16 +167,18 @@ class BoxActions(_ArrayActions):
         low, high = np.where(bounded, self._low, -1), np.where(bounded, self._high, 1)
         magnitude = np.maximum(np.abs(low), np.abs(high))
         largest = np.finfo(float).max
+        slack = _ROUNDING * magnitude
         super().__init__(
             space,
-            np.maximum(self._low - _ROUNDING * magnitude, -largest),
-            np.minimum(self._high + _ROUNDING * magnitude, largest),
+            np.maximum(self._low, slack - largest) - slack,
+            np.minimum(self._high, largest - slack) + slack,
         )
         self.dimensions = len(low)
         self.bounded = bool(bounded.all())
         self._has_volume = bool((high > low).all())
-        self.centre = (high + low) / 2
-        self.radius = np.where(high > low, (high - low) / 2, 1)
+        # Halved first, since the sum or the difference of two huge bounds overflows.
+        self.centre = high / 2 + low / 2
+        self.radius = np.where(high > low, high / 2 - low / 2, 1)
         self._is_unit = not self.centre.any() and bool((self.radius == 1).all())
         # Networks compute in float32, so no box resolves its bounds more finely than that.
         edge = magnitude.astype(space.dtype)
