@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -15,6 +16,7 @@ from meta_pomdp_wrappers import checks
 from meta_pomdp_wrappers.actions import actions_of
 from meta_pomdp_wrappers.base import Step, TaskWrapper, reset_needed
 from meta_pomdp_wrappers.batches import snapshot
+from meta_pomdp_wrappers.monitors import InnerMonitor
 from meta_pomdp_wrappers.task_info import TaskInfo, get_task_info
 
 
@@ -44,7 +46,8 @@ class MetaPOMDP(TaskWrapper):
 
     Observations pass through unchanged. `info` holds `attempt_ended`, `attempts` (how many have
     ended) and `is_success`, and nothing of the inner task's. `reset(options={"target": ...})`
-    forces a target, and other options go to every inner reset.
+    forces a target, and other options go to every inner reset. An SB3 `Monitor` records whole
+    searches whether it is inside this wrapper or outside it.
 
     Args:
         env: A task whose episodes end.
@@ -81,6 +84,7 @@ class MetaPOMDP(TaskWrapper):
         self._actions = actions_of(env.action_space)
         # A wrapper's `np_random` is the inner task's, whose stream a draw here would shift.
         self._target_rng = np.random.default_rng()
+        self._monitor = InnerMonitor.beneath(env)
         self._inner_options: dict[str, Any] | None = None
         self._attempt: Attempt | None = None
         self._attempts = 0
@@ -106,6 +110,8 @@ class MetaPOMDP(TaskWrapper):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
+        if self._monitor and self._monitor.is_recording:
+            return self._monitor.reset(partial(MetaPOMDP.reset, self), seed=seed, options=options)
         options = options or {}
         self._inner_options = {key: options[key] for key in options if key != "target"} or None
         observation = self._start_attempt(seed)
@@ -120,6 +126,8 @@ class MetaPOMDP(TaskWrapper):
         attempt = self._attempt
         if attempt is None:
             raise reset_needed()
+        if self._monitor and self._monitor.is_recording:
+            return self._monitor.step(partial(MetaPOMDP.step, self), action, attempt)
         self._actions.check(action)
         attempt.actions.append(snapshot(action))
         observation, reward, terminated, truncated, attempt.info = self.env.step(action)

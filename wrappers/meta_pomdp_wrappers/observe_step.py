@@ -10,6 +10,7 @@ from gymnasium import spaces
 
 from meta_pomdp_wrappers import checks
 from meta_pomdp_wrappers.base import Step, TaskWrapper
+from meta_pomdp_wrappers.monitors import InnerMonitor
 
 # Past this, a float32 clock cannot tell one step from the next.
 MAX_HORIZON = 10_000_000
@@ -41,6 +42,7 @@ class ObserveStep(TaskWrapper):
         super().__init__(env, horizon=horizon)
         self.horizon = checks.integer("horizon", horizon, maximum=MAX_HORIZON)
         self._step = 0
+        self._monitor = InnerMonitor.beneath(env)
         space = env.observation_space
         clock = spaces.Box(0, 1, (1,))
         if isinstance(space, spaces.Discrete):
@@ -73,7 +75,10 @@ class ObserveStep(TaskWrapper):
         observation, reward, terminated, truncated, info = self.env.step(action)
         retrying = info.get("attempt_ended", False) and not terminated
         self._step = 0 if retrying else self._step + 1
-        truncated = truncated or (self._step >= self.horizon and not terminated)
+        if self._step >= self.horizon and not (terminated or truncated):
+            truncated = True
+            if self._monitor:
+                info = self._monitor.truncate(action, observation, info)
         return self._observe(observation), float(reward), terminated, truncated, info
 
     def _as_index(self, observation: Any) -> Any:
