@@ -33,8 +33,10 @@ def meta_pomdp_id(env_id: str) -> str | None:
     except gym.error.Error:
         return None
     info = TASK_INFO.get(get_env_id(namespace, name, 0))
+    if info is None:
+        return None
     # The answer has the version that was asked for, or none, which `gym.make` then judges.
-    return info and get_env_id(*parse_env_id(str(info.meta_pomdp_id))[:2], version)
+    return get_env_id(*parse_env_id(str(info.meta_pomdp_id))[:2], version)
 
 
 def registered_ids() -> list[str]:
