@@ -13,6 +13,7 @@ from meta_pomdp_wrappers import batches, checks
 from meta_pomdp_wrappers.actions import actions_of
 from meta_pomdp_wrappers.checks import IntArray
 from meta_pomdp_wrappers.evaluation.actors import Decision, actor_for
+from meta_pomdp_wrappers.evaluation.endless import ADVICE, STEPS_PER_CHECK, EpisodeWatch
 from meta_pomdp_wrappers.evaluation.episodes import Episodes, Outcome, open_episodes
 from meta_pomdp_wrappers.making import EnvSource
 from meta_pomdp_wrappers.policies import FunctionPolicy, NoisyPolicy, as_policy
@@ -44,6 +45,7 @@ class Rollouts:
         rng: np.random.Generator,
         max_steps: int,
         progress: Progress | None,
+        watch: EpisodeWatch,
     ) -> None:
         batches.check_space(episodes.observation_space)
         self.count = count
@@ -53,6 +55,7 @@ class Rollouts:
         self._episodes = episodes
         self._max_steps = max_steps
         self._progress = progress
+        self._watch = watch
 
     def __iter__(self) -> Iterator[Steps]:
         steps_since_an_end = 0
@@ -70,8 +73,10 @@ class Rollouts:
             elif steps_since_an_end >= self._max_steps:
                 raise ValueError(
                     f"an episode is still running after max_steps={self._max_steps} steps; "
-                    "give the env a time limit, or raise max_steps"
+                    f"{ADVICE}, or raise max_steps"
                 )
+            elif steps_since_an_end % STEPS_PER_CHECK == 0:
+                self._watch.check(steps_since_an_end, outcome)
 
 
 @contextmanager
@@ -92,10 +97,13 @@ def rollouts(
     if progress is not None:
         checks.function("progress", progress)
     policy = as_policy(policy)
+    watch = EpisodeWatch(env)
     with ExitStack() as cleanup:
-        source = open_episodes(env, episodes, seed, cleanup, in_turn=_may_keep_state(policy))
+        source = open_episodes(
+            watch.source, episodes, seed, cleanup, in_turn=_may_keep_state(policy)
+        )
         rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(1,)))
-        yield Rollouts(source, episodes, policy, rng, max_steps, progress)
+        yield Rollouts(source, episodes, policy, rng, max_steps, progress, watch)
 
 
 def _may_keep_state(policy: Any) -> bool:
