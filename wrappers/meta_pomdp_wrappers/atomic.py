@@ -1,11 +1,24 @@
 """Replaces a file so that a crash or a full disk leaves either the old one or the new one."""
 
+import errno
 import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BufferedWriter
 from pathlib import Path
+
+# How file systems say that they cannot sync a folder or a file. Windows cannot open a folder.
+_CANNOT_SYNC = {
+    errno.EACCES,
+    errno.EBADF,
+    errno.EINVAL,
+    errno.ENOSYS,
+    errno.ENOTSUP,
+    errno.EOPNOTSUPP,
+    errno.EPERM,
+    errno.EROFS,
+}
 
 
 @contextmanager
@@ -16,13 +29,19 @@ def replacing(path: Path) -> Iterator[BufferedWriter]:
         with partial.open("xb") as file:
             yield file
             file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
+            with _where_supported():
+                os.fsync(file.fileno())
+        move(partial, path)
     except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from None
+        raise type(error)(error.errno, error.strerror, str(path)) from None
     finally:
         partial.unlink(missing_ok=True)
-    _sync_folder(path.parent)
+
+
+def move(source: Path, path: Path) -> None:
+    """Renames `source` over `path`, and puts that change on the disk."""
+    source.replace(path)
+    sync_folder(path.parent)
 
 
 def delete_partial_files(folder: Path) -> None:
@@ -31,11 +50,20 @@ def delete_partial_files(folder: Path) -> None:
         partial.unlink()
 
 
-def _sync_folder(folder: Path) -> None:
-    # Without it, a power cut could keep a later rename and lose this one.
-    if os.name == "posix":
+def sync_folder(folder: Path) -> None:
+    """Syncs the names in `folder`, or a power cut could keep a later rename and lose this one."""
+    with _where_supported():
         descriptor = os.open(folder, os.O_RDONLY)
         try:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+
+
+@contextmanager
+def _where_supported() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _CANNOT_SYNC:
+            raise
