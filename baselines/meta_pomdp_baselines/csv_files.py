@@ -17,15 +17,20 @@ MAX_BYTES = 256 * MIB
 _EXAMPLES = {float: "a number like 1234.5 or -inf, with a decimal point", int: "a whole number"}
 
 
-def write_rows(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
-    """Replaces the file with `rows`, which share their keys. Numbers read back exactly."""
+def encode_rows(rows: Sequence[Mapping[str, Any]]) -> bytes:
+    """Returns the file for `rows`, which share their keys. Numbers read back exactly."""
     text = io.StringIO()
     writer = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
     writer.writeheader()
     writer.writerows(rows)
+    return text.getvalue().encode()
+
+
+def write_rows(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
+    """Replaces the file with `encode_rows(rows)`."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as file:
-        file.write(text.getvalue().encode())
+        file.write(encode_rows(rows))
 
 
 def read_rows(
@@ -59,15 +64,7 @@ def read_rows(
             f"{path} lacks the column {', '.join(map(repr, missing))}: its first line must name "
             f"the columns, but is {delimiter.join(header)!r}"
         )
-    rows = [_row(f"{path}, line {line}", types, cells) for line, cells in lines[1:]]
-    if text[-1].isdigit() or text[-1] == ".":
-        name, last = [*rows[-1].items()][-1]
-        if not isinstance(last, str):
-            raise ValueError(
-                f"{path} does not end in a line break, so its last {name}, {last}, may be cut "
-                "short; if nothing is missing, add the line break"
-            )
-    return rows
+    return [_row(f"{path}, line {line}", types, cells) for line, cells in lines[1:]]
 
 
 def _row(where: str, types: Mapping[str, type], cells: list[str]) -> Row:

@@ -9,14 +9,20 @@ def path(tmp_path):
     return tmp_path / "curve.csv"
 
 
-@pytest.mark.parametrize("lost", range(1, 10))
-def test_a_file_that_is_cut_inside_its_last_number_is_refused(path, lost):
-    path.write_text("step,return\n0,1.5\n10,-2.31e-05\n"[:-lost])
-    with pytest.raises(ValueError, match=r"may be cut short|line 3: return must be a number"):
+@pytest.mark.parametrize("end", ["", "\n", "\r\n", "\r"])
+def test_the_last_line_break_is_optional(path, end):
+    path.write_bytes(f"step,return\n0,1.5\n10,-2.31e-05{end}".encode())
+    assert read_curve(path)["return"].tolist() == [1.5, -2.31e-05]
+
+
+@pytest.mark.parametrize("row", ["10", "10,", "10,-", "10,-2.31e-"])
+def test_a_last_row_that_is_visibly_cut_short_is_refused(path, row):
+    path.write_text(f"step,return\n0,1.5\n{row}")
+    with pytest.raises(ValueError, match="line 3: "):
         read_curve(path)
 
 
 @pytest.mark.parametrize("text", ["step,note\n10,try 2", "step,note\n10,", "step,\n10,"])
-def test_no_line_break_is_needed_where_no_number_can_be_cut(path, text):
+def test_a_file_may_end_in_text_or_an_empty_cell(path, text):
     path.write_text(text)
     assert read_rows(path, {"step": float})[0]["step"] == 10
