@@ -10,6 +10,7 @@ def require(extra: str) -> None:
     module = _MODULES[extra]
     if find_spec(module) is None:
         raise ModuleNotFoundError(
-            f"this feature needs {module}; install it with: pip install 'meta-pomdp-gym[{extra}]'",
+            f"this feature needs {module}; in your clone of meta-pomdp-gym, run: "
+            f'pip install ".[{extra}]"',
             name=module,
         )

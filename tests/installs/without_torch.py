@@ -45,7 +45,7 @@ def run_the_commands():
         done = command(*arguments)
         assert done.returncode == 0, done.stderr
     refused = command("train", "--agent", "sac", "--env", "Hopper-v5", "--steps", "1", "--out", "x")
-    assert "pip install 'meta-pomdp-gym[baselines]'" in refused.stderr
+    assert 'pip install ".[baselines]"' in refused.stderr
 
 
 if __name__ == "__main__":

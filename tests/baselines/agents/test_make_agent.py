@@ -179,7 +179,7 @@ sys.modules["stable_baselines3"] = None
 meta_pomdp_baselines.make_agent("sac", "Pendulum-v1")
 """
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert "pip install 'meta-pomdp-gym[baselines]'" in result.stderr
+    assert 'pip install ".[baselines]"' in result.stderr
 
 
 @pytest.mark.parametrize("name", AGENT_NAMES)
