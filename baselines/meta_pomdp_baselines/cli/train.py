@@ -25,4 +25,8 @@ def command(steps: int, out: Path, **options: Any) -> None:
     from meta_pomdp_baselines.runs import RunSettings, train
 
     run = train(RunSettings(**given(options)), out, steps=steps, progress=True)
-    click.echo(f"{run.model_path} holds {run.settings.agent} after {steps:,} steps.")
+    try:
+        holder = run.model_path
+    except FileNotFoundError:  # The model was deleted, as train has said, and the curve remains.
+        holder = run.path
+    click.echo(f"{holder} holds {run.settings.agent} after {steps:,} steps.")

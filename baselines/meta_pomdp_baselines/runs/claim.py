@@ -8,8 +8,9 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from meta_pomdp_baselines.runs.folder import CHECKPOINT_NAME, CURVE_NAME, MODEL_NAME, STATE_NAME
+from meta_pomdp_baselines.runs.folder import CHECKPOINT_NAME, MODEL_NAME, STATE_NAME
 from meta_pomdp_baselines.runs.record import RECORD_NAME, Record
+from meta_pomdp_baselines.runs.results import NAMES, missing_files
 from meta_pomdp_baselines.runs.settings import RunSettings
 from meta_pomdp_wrappers.atomic import delete_partial_files
 
@@ -31,23 +32,25 @@ def existing_record(path: Path, settings: RunSettings, steps: int) -> Record | N
             f"{path} holds {names[0]!r} but no {RECORD_NAME}; a run needs a new or empty folder"
         )
     record = Record.read(path / RECORD_NAME)
+    if names == [RECORD_NAME] and record.model_steps is None and record.settings != settings:
+        return None  # It stopped before its first score, so corrected settings lose nothing.
     if changes := differences(record.settings.flat(), settings.flat()):
         raise ValueError(
             f"{path} holds a run with other settings ({changes}); give the same ones to resume "
             "it, or use another folder"
         )
     check_not_past(path, record.model_steps or 0, steps)
-    if MODEL_NAME not in names:
-        return replace(record, model_steps=None)
-    if record.steps == record.model_steps == steps and CURVE_NAME in names:
-        return record
-    if not (path / CHECKPOINT_NAME / STATE_NAME).exists():
+    missing = missing_files(path, record)
+    kept = [name for name in NAMES if name not in missing]
+    if not kept:
+        record = replace(record, model_steps=None)
+        kept = [MODEL_NAME] if MODEL_NAME in names else []
+    if kept and record.model_steps != steps and not (path / CHECKPOINT_NAME / STATE_NAME).exists():
         raise FileNotFoundError(
             f"{path} has no {CHECKPOINT_NAME}/{STATE_NAME} to go on from, and training from the "
-            f"start would replace its {MODEL_NAME} and {CURVE_NAME}; use another folder"
+            f"start would replace its {' and '.join(kept)}; use another folder"
         )
-    # The curve is missing or a longer run's, so this run has finished only once it is rewritten.
-    return replace(record, model_steps=None) if record.model_steps == steps else record
+    return record
 
 
 def differences(there: Mapping[str, Any], here: Mapping[str, Any]) -> str:

@@ -37,9 +37,9 @@ class Record:
 
     @property
     def is_all_warm_up(self) -> bool:
-        """Whether the run ends before its first update."""
+        """Whether the model, or the run if it has none yet, ends before the first update."""
         warm_up = self.hyperparameters.get("learning_starts")
-        return isinstance(warm_up, int | float) and self.steps <= warm_up
+        return isinstance(warm_up, int | float) and (self.model_steps or self.steps) <= warm_up
 
     def write(self, path: Path) -> None:
         text = json.dumps({"format": FORMAT, **asdict(self)}, indent=2)
@@ -58,7 +58,7 @@ class Record:
             raise ValueError(f"{path} is damaged: {error}") from None
         raise ValueError(
             f"{path} has format {version}, but this version of meta-pomdp-gym reads only up to "
-            f"{FORMAT}; upgrade it with: pip install --upgrade meta-pomdp-gym"
+            f"{FORMAT}; to upgrade, run in your clone of it: git pull && pip install ."
         )
 
     @classmethod

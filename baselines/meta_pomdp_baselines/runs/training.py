@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -12,8 +12,9 @@ from typing import Any
 import gymnasium as gym
 
 from meta_pomdp_baselines.extras import require
+from meta_pomdp_baselines.runs import results
 from meta_pomdp_baselines.runs.claim import differences, existing_record, locked
-from meta_pomdp_baselines.runs.folder import RunFolder
+from meta_pomdp_baselines.runs.folder import CURVE_NAME, RunFolder, can_resume_to
 from meta_pomdp_baselines.runs.record import RECORD_NAME, Record
 from meta_pomdp_baselines.runs.settings import RunSettings
 from meta_pomdp_baselines.signals import deferred_signals
@@ -33,8 +34,9 @@ def train(
     """Trains in the folder `out` until the run there has `steps` steps.
 
     The same call again resumes a stopped run and returns a finished one at once, and more `steps`
-    extend it. On one machine the weights are those of an unbroken run, bit for bit. In the main
-    thread, SIGTERM and Ctrl-C take effect after a checkpoint.
+    extend it. On one machine the weights are those of an unbroken run, bit for bit. A finished
+    result is replaced only by an extension that finishes. In the main thread, SIGTERM and Ctrl-C
+    take effect within seconds, after a checkpoint.
 
     Args:
         settings: What to train.
@@ -44,7 +46,8 @@ def train(
         wait: Seconds to wait for another process to leave the folder.
 
     Raises:
-        ValueError: If `out` holds a run with other settings, or with more steps.
+        ValueError: If `out` holds a run with other settings, or with more steps, or if the
+            task's episodes do not end.
         FileNotFoundError: If a run is to be extended but its checkpoint was deleted.
         FileExistsError: If `out` holds anything else.
         BlockingIOError: If another process is training there.
@@ -61,17 +64,42 @@ def train(
     steps = checks.integer("steps", steps)
     wait = checks.non_negative("wait", wait)
     path = checks.path("out", out).absolute()
-    if not is_done(settings, path, steps):
+    if not settle_if_done(settings, path, steps):
         require("baselines")
         with closing(settings.make_env()) as env:
             _train(settings, env, path, steps, progress, wait)
-    return RunFolder(out)
+    return RunFolder(out).last_finished()
 
 
-def is_done(settings: RunSettings, path: Path, steps: int) -> bool:
-    """Tells whether `path` holds this very run, finished. Refuses a folder as `train` does."""
+def settle_if_done(settings: RunSettings, path: Path, steps: int) -> bool:
+    """Tells whether `path` holds this very run, finished. Refuses a folder as `train` does.
+
+    Asking for the finished length withdraws a stopped extension, whose checkpoint stays.
+    """
     record = existing_record(path, settings, steps)
-    return record is not None and record.steps == record.model_steps == steps
+    if record is None or not _is_done(path, record, steps):
+        return False
+    if missing := results.missing_files(path, record):
+        _logger.warning(
+            "%s has finished, and is kept as it is. Its %s of step %d is gone, with no checkpoint "
+            "of that step to write it from; to get one, train in another folder.",
+            path,
+            missing[0],
+            steps,
+        )
+    if CURVE_NAME not in missing and not results.is_in_place(path, record):
+        # The result can be read as it is if the extension is still running, or we cannot write.
+        with suppress(OSError), locked(path, 0):
+            if existing_record(path, settings, steps) == record:
+                results.commit(path, record, steps, {})
+    return True
+
+
+def _is_done(path: Path, record: Record, steps: int) -> bool:
+    """A deleted file counts as work to do only if the checkpoint can give it back."""
+    return record.model_steps == steps and not (
+        results.missing_files(path, record) and can_resume_to(path, steps)
+    )
 
 
 def _train(
@@ -92,12 +120,12 @@ def _train(
     with one_thread():
         learner = Learner(settings, env, precision)
     with one_thread(), locked(path, wait):
-        if is_done(settings, path, steps):  # by the process that held the lock
-            return
         in_force = learner.hyperparameters()
         record = existing_record(path, settings, steps) or Record(
             settings, in_force, steps, None, []
         )
+        if _is_done(path, record, steps):  # by the process that held the lock
+            return
         # A later version may record more of them than the folder does.
         comparable = {name: in_force[name] for name in in_force if name in record.hyperparameters}
         if changes := differences(record.hyperparameters, comparable):
@@ -107,21 +135,27 @@ def _train(
             )
         loop = Loop(learner, path, steps)
         starts = [*record.starts, describe_start(learner.agent, loop.step)]
-        record = replace(record, steps=steps, starts=starts)
+        results.keep_curve(path, record)
+        if record.model_steps == steps:  # Only a deleted file is to be written again.
+            wanted = results.missing_files(path, record)
+            record = replace(record, starts=starts)
+        else:
+            wanted = list(results.NAMES)
+            record = replace(record, steps=steps, starts=starts)
         record.write(path / RECORD_NAME)
-        if record.is_all_warm_up:
+        if replace(record, model_steps=steps).is_all_warm_up:
             _logger.warning(
                 "All %d steps are warm-up (learning_starts is %d), so the model stays untrained.",
                 steps,
                 learner.agent.learning_starts,
             )
         with deferred_signals() as signals:
-            if loop.run(progress, signals):
-                replace(record, model_steps=steps).write(path / RECORD_NAME)
+            if files := loop.run(progress, signals):
+                results.commit(path, record, steps, {name: files[name] for name in wanted})
             else:
                 _logger.warning(
                     "Saved step %d of %d in %s. The same command resumes it.",
-                    loop.step,
+                    loop.saved_step,
                     steps,
                     path,
                 )

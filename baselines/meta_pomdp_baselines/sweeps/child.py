@@ -5,9 +5,12 @@ import os
 import signal
 import sys
 import threading
+import time
 import traceback
 
 from meta_pomdp_baselines.runs import RunSettings, train
+from meta_pomdp_baselines.signals import signal_main_thread
+from meta_pomdp_baselines.sweeps.process import STOP_SECONDS
 
 # Time for the run of a worker that has just died to take its checkpoint and leave.
 _WAIT_SECONDS = 120.0
@@ -17,7 +20,9 @@ def _stop_with_parent() -> None:
     # The system closes the pipe even if the parent is killed, so no run trains on unwatched.
     while os.read(sys.stdin.fileno(), 1):
         pass
-    signal.raise_signal(signal.SIGTERM)
+    signal_main_thread(signal.SIGTERM)
+    time.sleep(STOP_SECONDS)
+    os._exit(1)  # The task is stuck in native code, where no handler runs.
 
 
 def main() -> None:

@@ -6,24 +6,34 @@ import logging
 import os
 import platform
 import threading
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
-from tempfile import NamedTemporaryFile
+from tempfile import TemporaryDirectory
+from typing import Any
 
 from meta_pomdp_baselines.extras import require
 from meta_pomdp_baselines.sweeps.jobs import Job, Outcome
-from meta_pomdp_baselines.sweeps.process import Flag, run_job
+from meta_pomdp_baselines.sweeps.process import STOP_SECONDS, Flag, run_job
+
+_ANSWER_SECONDS = 3
 
 
 @dataclass(frozen=True)
 class Pool:
-    """Starts jobs in the order of submission. Setting `stop` ends them all at a checkpoint."""
+    """Starts jobs in the order of submission.
+
+    Attributes:
+        submit: Queues a job.
+        stop: Ends the runs under way at a checkpoint, and waits for those alone. No other starts.
+    """
 
     submit: Callable[[Job], Future[Outcome]]
-    stop: Flag
+    stop: Callable[[], None]
 
 
 @contextmanager
@@ -31,12 +41,16 @@ def local_pool(out: Path, workers: int | None) -> Iterator[Pool]:
     """Runs `workers` jobs at a time, by default one for each core that we may use."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     out.mkdir(parents=True, exist_ok=True)
-    stop = threading.Event()
-    with ThreadPoolExecutor(workers or cores) as threads:
-        try:
-            yield Pool(lambda job: threads.submit(run_job, job, out, stop), stop)
-        finally:
-            stop.set()
+    flag, threads = threading.Event(), ThreadPoolExecutor(workers or cores)
+
+    def stop() -> None:
+        flag.set()
+        threads.shutdown()
+
+    try:
+        yield Pool(lambda job: threads.submit(run_job, job, out, flag), stop)
+    finally:
+        stop()
 
 
 @contextmanager
@@ -49,28 +63,50 @@ def cluster_pool(out: Path, scheduler: str) -> Iterator[Pool]:
         client = Client(scheduler, set_as_default=False)
     except (OSError, ValueError) as error:
         raise ConnectionError(f"cannot reach a Dask scheduler at {scheduler!r}: {error}") from None
-    with client:
+    with ExitStack() as cleanup:
+        cleanup.callback(_close, client)
         if not client.nthreads():
             logging.getLogger(__name__).warning("Waiting for workers to join %s.", scheduler)
         out.mkdir(parents=True, exist_ok=True)
-        stop, executor = Event(client=client), client.get_executor(pure=False)
-        with NamedTemporaryFile(dir=out, prefix=".sweep-") as marker:
-            try:
-                yield Pool(
-                    lambda job: executor.submit(_run_on_worker, job, Path(marker.name), stop), stop
-                )
-            finally:
+        marker = Path(
+            cleanup.enter_context(
+                TemporaryDirectory(dir=out, prefix=".sweep-", ignore_cleanup_errors=True)
+            )
+        )
+        flag, executor = Event(client=client), client.get_executor(pure=False)
+
+        @cache
+        def stop() -> None:
+            with suppress(OSError):  # The scheduler is lost, or does not answer.
                 if client.status == "running":
-                    stop.set()
+                    client.sync(flag.set, callback_timeout=_ANSWER_SECONDS)
+            # A job that no worker has taken may wait for ever, so its future cannot tell.
+            deadline = time.monotonic() + STOP_SECONDS
+            while any(marker.iterdir()) and time.monotonic() < deadline:
+                time.sleep(0.1)
+
+        cleanup.callback(stop)
+        yield Pool(lambda job: executor.submit(_run_on_worker, job, marker, flag), stop)
+
+
+def _close(client: Any) -> None:
+    with suppress(TimeoutError):
+        client.close(timeout=_ANSWER_SECONDS)
 
 
 def _run_on_worker(job: Job, marker: Path, stop: Flag) -> Outcome:
+    """Runs `job`, and says so with a file in the sweep's `marker` folder while it does."""
     from distributed import Reschedule
 
     if not marker.exists():
         reason = f"the worker on {platform.node()} does not share the folder {marker.parent}"
         return Outcome(job, "failed", reason)
-    outcome = run_job(job, marker.parent, stop)
+    running = marker / job.name
+    running.touch()
+    try:
+        outcome = run_job(job, marker.parent, stop)
+    finally:
+        running.unlink(missing_ok=True)
     if outcome.status == "stopped" and not stop.is_set():
         raise Reschedule  # A batch system is taking this worker's node away.
     return outcome

@@ -3,9 +3,11 @@
 import logging
 import sys
 from collections import Counter
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError, Future
-from contextlib import closing
+from contextlib import ExitStack
+from functools import partial
+from itertools import takewhile
 from os import PathLike
 from pathlib import Path
 from queue import Empty, SimpleQueue
@@ -13,11 +15,14 @@ from queue import Empty, SimpleQueue
 from tqdm import tqdm
 
 from meta_pomdp_baselines.extras import require
-from meta_pomdp_baselines.runs.training import is_done
-from meta_pomdp_baselines.signals import deferred_signals
+from meta_pomdp_baselines.runs.training import settle_if_done
+from meta_pomdp_baselines.signals import GRACE_SECONDS, Signals, deferred_signals
 from meta_pomdp_baselines.sweeps.jobs import Job, Outcome
 from meta_pomdp_baselines.sweeps.pools import Pool, cluster_pool, local_pool
+from meta_pomdp_baselines.sweeps.process import STOP_SECONDS
 from meta_pomdp_wrappers import checks
+
+Report = Callable[[Outcome], None]
 
 
 def sweep(
@@ -32,7 +37,7 @@ def sweep(
     """Trains each job in the folder `out / job.name`, and returns the outcomes in order.
 
     Finished runs are skipped and broken ones resumed. A run that fails stops no other. SIGTERM
-    and Ctrl-C take effect once every run under way has taken a checkpoint.
+    and Ctrl-C take effect within seconds, once every run under way has taken a checkpoint.
 
     Args:
         jobs: From `plan_sweep` or `read_sweep`.
@@ -54,61 +59,67 @@ def sweep(
         if times > 1:
             raise ValueError(f"{times} jobs would share the folder {name}; sweep them apart")
     outcomes = {}
-    with (
-        tqdm(total=len(jobs), unit="run", disable=None if progress else True) as bar,
-        closing(_outcomes(jobs, out, workers, scheduler)) as ended,
-    ):
-        for outcome in ended:
+    with tqdm(total=len(jobs), unit="run", disable=None if progress else True) as bar:
+
+        def report(outcome: Outcome) -> None:
             outcomes[outcome.job.name] = outcome
             bar.update()
             if progress and outcome.status in ("trained", "failed"):
                 bar.write(str(outcome), file=sys.stderr)
             if on_outcome:
                 on_outcome(outcome)
+
+        if to_train := _left_to_train(jobs, out, report):
+            if scheduler is None:
+                require("baselines")
+            place = local_pool(out, workers) if scheduler is None else cluster_pool(out, scheduler)
+            with deferred_signals() as signals, ExitStack() as cleanup:
+                pool = signals.interruptible(lambda: cleanup.enter_context(place))
+                _train(pool, to_train, signals, report)
     return [outcomes[job.name] for job in jobs]
 
 
-def _outcomes(
-    jobs: list[Job], out: Path, workers: int | None, scheduler: str | None
-) -> Generator[Outcome, None, None]:
-    to_train = []
+def _left_to_train(jobs: list[Job], out: Path, report: Report) -> list[Job]:
+    left = []
     for job in jobs:
         try:
-            if is_done(job.settings, out / job.name, job.steps):
-                yield Outcome(job, "skipped")
-            else:
-                to_train.append(job)
+            is_done = settle_if_done(job.settings, out / job.name, job.steps)
         except (ValueError, OSError) as error:
-            yield Outcome(job, "failed", str(error))
-    if not to_train:
-        return
-    if scheduler is None:
-        require("baselines")
-    place = local_pool(out, workers) if scheduler is None else cluster_pool(out, scheduler)
-    with deferred_signals() as signals, place as pool:
-        yield from _train(pool, to_train, signals)
+            report(Outcome(job, "failed", str(error)))
+            continue
+        if is_done:
+            report(Outcome(job, "skipped"))
+        else:
+            left.append(job)
+    return left
 
 
-def _train(pool: Pool, jobs: list[Job], signals: list[int]) -> Iterator[Outcome]:
+def _train(pool: Pool, jobs: list[Job], signals: Signals, report: Report) -> None:
     ended: SimpleQueue[Future[Outcome]] = SimpleQueue()
-    pending = {pool.submit(job): job for job in jobs}
-    for future in pending:
+    futures = {}
+    for job in takewhile(lambda _: not signals, jobs):
+        futures[pool.submit(job)] = job
+    for future in futures:
         future.add_done_callback(ended.put)
-    is_stopping = False
-    while pending:
-        if signals and not is_stopping:
-            is_stopping = True
-            pool.stop.set()
-            logging.getLogger(__name__).warning("Saving the runs. The same command resumes them.")
+    while futures and not signals:
         try:
             future = ended.get(timeout=0.2)
         except Empty:
             continue
-        job = pending.pop(future)
-        try:
-            outcome = future.result()
-        except CancelledError:
-            outcome = Outcome(job, "failed", "the Dask scheduler was lost, or cancelled the job")
-        except Exception as error:  # such as Dask giving up on a job whose workers keep dying
-            outcome = Outcome(job, "failed", f"{type(error).__name__}: {error}")
-        yield outcome
+        outcome = _outcome(futures.pop(future), future)
+        signals.interruptible(partial(report, outcome), GRACE_SECONDS)
+    if signals:
+        logging.getLogger(__name__).warning("Saving the runs. The same command resumes them.")
+        pool.stop()
+        for future, job in futures.items():
+            outcome = _outcome(job, future) if future.done() else Outcome(job, "stopped")
+            signals.interruptible(partial(report, outcome), STOP_SECONDS)
+
+
+def _outcome(job: Job, future: Future[Outcome]) -> Outcome:
+    try:
+        return future.result()
+    except CancelledError:
+        return Outcome(job, "failed", "the Dask scheduler was lost, or cancelled the job")
+    except Exception as error:  # such as Dask giving up on a job whose workers keep dying
+        return Outcome(job, "failed", f"{type(error).__name__}: {error}")

@@ -6,16 +6,23 @@ import multiprocessing
 import os
 import resource
 import signal
+import time
+import warnings
+from contextlib import suppress
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch
+from stable_baselines3 import SAC
 
 from meta_pomdp_baselines.agents.fast import products
+from meta_pomdp_baselines.callbacks import WorstCaseCallback
 from meta_pomdp_baselines.runs import RunFolder, loop, train
 from meta_pomdp_baselines.runs.learner import Learner
-from tests.baselines.runs.toy_runs import STEPS, result, tiny
+from meta_pomdp_wrappers.evaluation import endless
+from tests.baselines.runs.toy_runs import ENDLESS, STEPS, result, tiny
 
 CASES = {
     "toy": tiny(),
@@ -57,7 +64,8 @@ def train_in_child(settings, out, prepare):
 
     child = multiprocessing.get_context("fork").Process(target=work)
     child.start()
-    child.join()
+    child.join(120)
+    child.kill()
     return child.exitcode
 
 
@@ -166,7 +174,11 @@ def test_a_fault_at_each_write_of_an_extension(fault, tmp_path):
         train(settings, out, steps=70)
         if train_in_child(settings, out, lambda m, index=index: fail_at(m, index)) == 0:
             break
+        kept = RunFolder(out).last_finished()
+        assert (kept.finished, kept.curve()["step"].tolist()) == (True, [0, kept.steps])
+        assert SAC.load(kept.model_path).num_timesteps == kept.steps
         assert resume(settings, out) in (70, STEPS)
+        assert not list(out.glob("result-*/*.zip"))
         assert result(out) == unbroken
         assert not list(out.rglob("*.partial"))
     assert index >= 7
@@ -248,3 +260,79 @@ def test_on_a_cpu_without_bfloat16_a_run_resumes_in_float32(precision, tmp_path,
     monkeypatch.setattr(products, "HAS_BFLOAT16", False)
     starts = train(settings, tmp_path, steps=36).record.starts
     assert [(s["step"], s["precision"]) for s in starts] == [(0, "bfloat16"), (33, "float32")]
+
+
+def signal_in_scoring(monkeypatch, step, number):
+    """The score at `step` draws from the global generators, gets a signal, and never ends."""
+    score_run = loop.score_run
+
+    def score(agent, *args):
+        if agent.num_timesteps == step:
+            torch.rand(1), np.random.rand()  # noqa: NPY002
+            with suppress(BaseException):  # as a careless environment might
+                send(number)()
+                time.sleep(1e6)
+            time.sleep(1e6)
+        return score_run(agent, *args)
+
+    monkeypatch.setattr(loop, "score_run", score)
+
+
+@pytest.mark.parametrize("step", [0, 100, STEPS])
+def test_sigterm_cuts_scoring_short_and_loses_no_step(case, step, tmp_path):
+    settings, unbroken = case
+    code = train_in_child(settings, tmp_path, lambda m: signal_in_scoring(m, step, signal.SIGTERM))
+    assert code == -signal.SIGTERM
+    assert resume(settings, tmp_path) == step
+    assert result(tmp_path) == unbroken
+
+
+@pytest.mark.usefixtures("ctrl_c_interrupts")
+def test_ctrl_c_cuts_scoring_short(tmp_path, monkeypatch, caplog):
+    signal_in_scoring(monkeypatch, 50, signal.SIGINT)
+    with pytest.raises(KeyboardInterrupt):
+        train(tiny(), tmp_path, steps=STEPS)
+    assert f"Saved step 50 of {STEPS}" in caplog.text
+
+
+def test_an_error_in_scoring_loses_no_step(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        act_at(patch, 50, lambda: patch.setattr(loop, "score_run", lambda *args: 1 / 0))
+        with pytest.raises(ZeroDivisionError):
+            train(tiny(), tmp_path, steps=STEPS)
+    assert resume(tiny(), tmp_path) == 50
+
+
+def test_training_that_outlasts_the_grace_falls_back_on_the_last_checkpoint(case, tmp_path):
+    settings, unbroken = case
+    train(settings, tmp_path, steps=40)
+
+    def prepare(monkeypatch):
+        monkeypatch.setattr(loop, "GRACE_SECONDS", 0.1)
+        act_at(monkeypatch, 75, lambda: (send(signal.SIGTERM)(), time.sleep(1e6)))
+
+    assert train_in_child(settings, tmp_path, prepare) == -signal.SIGTERM
+    assert resume(settings, tmp_path) == 40
+    assert result(tmp_path) == unbroken
+
+
+def test_an_endless_task_is_refused_and_its_folder_takes_the_corrected_run(tmp_path, monkeypatch):
+    monkeypatch.setattr(endless, "LONG_STEPS", 100)
+    monkeypatch.setattr(endless, "ENDLESS_STEPS", 200)
+    with (
+        pytest.warns(UserWarning, match="after 100 steps.*max_episode_steps"),
+        pytest.raises(ValueError, match=r"Endless-v0.*after 200 steps.*max_episode_steps"),
+    ):
+        train(tiny(env=ENDLESS), tmp_path, steps=10)
+    limited = tiny(env=ENDLESS, env_kwargs={"max_episode_steps": 300})
+    assert train(limited, tmp_path, steps=10).curve()["length"].tolist() == [300, 300]
+
+
+def test_a_callback_warns_of_an_endless_task(monkeypatch):
+    monkeypatch.setattr(endless, "LONG_STEPS", 100)
+    callback = WorstCaseCallback(ENDLESS, temperature=1, every=1, episodes=1)
+    with (
+        warnings.catch_warnings(action="error", category=endless.LongEpisodeWarning),
+        pytest.raises(UserWarning, match="max_episode_steps"),
+    ):
+        SAC("MlpPolicy", gym.make(ENDLESS), buffer_size=10).learn(1, callback)

@@ -18,9 +18,8 @@ from meta_pomdp_baselines.reporting import summarize
 from meta_pomdp_baselines.runs import RunFolder, RunSettings, train
 from meta_pomdp_baselines.runs.claim import locked
 from meta_pomdp_baselines.runs.learner import Learner
-from meta_pomdp_baselines.runs.loop import Loop
 from meta_pomdp_wrappers import SB3Policy, evaluate, evaluate_regret
-from tests.baselines.runs.toy_runs import DRIFT, SEARCH, contents, result, tiny
+from tests.baselines.runs.toy_runs import DRIFT, SEARCH, contents, tiny
 
 
 @pytest.fixture(scope="module")
@@ -81,39 +80,6 @@ def test_a_finished_run_is_left_as_it_is(out):
     before = contents(out)
     assert train(tiny(), out, steps=60).finished
     assert contents(out) == before
-
-
-@pytest.mark.parametrize("lost", [["model.zip"], ["curve.csv"], ["model.zip", "checkpoint"]])
-def test_a_deleted_model_or_curve_is_made_again(out, template, lost):
-    for name in lost:
-        (out / name).rename(out.parent / name)
-    train(tiny(), out, steps=60)
-    assert result(out) == result(template)
-
-
-def test_a_run_whose_checkpoint_was_deleted_is_kept_and_not_trained_anew(out):
-    shutil.rmtree(out / "checkpoint")
-    before = contents(out)
-    assert train(tiny(), out, steps=60).finished
-    with pytest.raises(FileNotFoundError, match=r"no checkpoint/state\.npz to go on from"):
-        train(tiny(), out, steps=90)
-    assert contents(out) == before
-
-
-def test_an_extension_that_is_taken_back_is_unfinished_until_its_curve_is(
-    out, template, monkeypatch
-):
-    with monkeypatch.context() as patch:
-        patch.setattr(Loop, "save_checkpoint", lambda self: 1 / 0)
-        with pytest.raises(ZeroDivisionError):
-            train(tiny(), out, steps=120)
-        with pytest.warns(UserWarning, match="is from step 60: the run has not finished its 120"):
-            assert RunFolder(out).model_path.is_file()
-        with pytest.raises(ZeroDivisionError):
-            train(tiny(), out, steps=60)
-    assert not RunFolder(out).finished
-    train(tiny(), out, steps=60)
-    assert result(out) == result(template)
 
 
 @pytest.mark.parametrize(

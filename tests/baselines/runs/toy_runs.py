@@ -15,6 +15,7 @@ from meta_pomdp_baselines.runs import RunSettings
 
 DRIFT = f"{__name__}:Drift-v0"
 SEARCH = f"{__name__}:Search-v0"
+ENDLESS = f"{__name__}:Endless-v0"
 STEPS = 130
 TINY = {
     "learning_starts": 30,
@@ -60,6 +61,20 @@ class Drift(gym.Env):
         return {"a": self.position, "b": -self.position} if is_dict else self.position
 
 
+class Endless(Drift):
+    """Has no end. Each step announces its process in the folder `beacon`, and takes `seconds`."""
+
+    def __init__(self, beacon=None, seconds=0):
+        super().__init__()
+        self.beacon, self.seconds = beacon, seconds
+
+    def step(self, action):
+        if self.beacon:
+            Path(self.beacon, f"stepping-{os.getpid()}").touch()
+            time.sleep(self.seconds)
+        return self.position, 0.0, False, False, {}
+
+
 def search(reward=False):
     """A user's own meta-POMDP. It hits at once with `reward`, and never without."""
     task = gym.wrappers.TimeLimit(Drift(), 2)
@@ -67,6 +82,7 @@ def search(reward=False):
 
 
 gym.register("Drift-v0", Drift, max_episode_steps=17, disable_env_checker=True)
+gym.register("Endless-v0", Endless, disable_env_checker=True)
 gym.register("Search-v0", search, disable_env_checker=True)
 
 
