@@ -115,10 +115,11 @@ def _train(
     from meta_pomdp_baselines.runs.machine import describe_start, precision_here
 
     record = existing_record(path, settings, steps)
-    precision = precision_here(settings.precision, record.starts if record else [])
+    starts = record.starts if record else []
+    precision = precision_here(settings.precision, starts)
     # The agent comes first, so that settings that it refuses leave no folder behind.
     with one_thread():
-        learner = Learner(settings, env, precision)
+        learner = Learner(settings, env, precision, starts)
     with one_thread(), locked(path, wait):
         in_force = learner.hyperparameters()
         record = existing_record(path, settings, steps) or Record(
