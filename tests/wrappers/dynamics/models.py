@@ -1,6 +1,26 @@
-"""Ways to look at a MuJoCo task from the outside."""
+"""Small MuJoCo tasks, and ways to look at one from the outside."""
 
+import gymnasium as gym
 import numpy as np
+from gymnasium.envs.mujoco import MujocoEnv
+
+
+class Toy(MujocoEnv):
+    """Simulates any model, and observes its positions and velocities."""
+
+    def __init__(self, xml, folder):
+        (folder / "toy.xml").write_text(f"<mujoco>{xml}</mujoco>")
+        super().__init__(str(folder / "toy.xml"), 5, None)
+        self.observation_space = gym.spaces.Box(-np.inf, np.inf, self.state_vector().shape, float)
+        self.action_space = gym.spaces.Box(-1, 1, (self.model.nu,))
+
+    def reset_model(self):
+        self.set_state(self.init_qpos, self.init_qvel)
+        return self.state_vector()
+
+    def step(self, action):
+        self.do_simulation(action, self.frame_skip)
+        return self.state_vector(), 0.0, False, False, {}
 
 
 def snapshot(env):

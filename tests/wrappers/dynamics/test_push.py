@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from meta_pomdp_wrappers.dynamics import Push
-from tests.wrappers.dynamics.models import trajectory
+from tests.wrappers.dynamics.models import Toy, trajectory
 
 
 class RecordForces(gym.Wrapper):
@@ -81,3 +81,33 @@ def test_by_weight_counts_the_whole_robot():
 def test_bad_input_is_refused(arguments, message):
     with pytest.raises(ValueError, match=message):
         Push(gym.make("Hopper-v5"), 1.0, **arguments)
+
+
+@pytest.mark.parametrize(
+    ("joint", "moves"),
+    [
+        ('<joint type="slide" axis="0 0 1"/>', False),
+        ('<joint axis="0 0 1"/>', False),
+        ("", False),
+        ('<joint axis="0 1 0" pos="1 0 0"/>', True),
+    ],
+)
+def test_a_body_that_no_push_could_move_is_refused(joint, moves, tmp_path):
+    task = Toy(f'<worldbody><body>{joint}<geom size=".1"/></body></worldbody>', tmp_path)
+    if moves:
+        assert not np.allclose(trajectory(Push(task, 50, interval=0)), trajectory(task))
+    else:
+        with pytest.raises(ValueError, match="a push would do nothing"):
+            Push(task, 50)
+
+
+def test_a_push_that_an_inner_wrapper_erases_is_an_error():
+    class Wind(gym.Wrapper):
+        def step(self, action):
+            self.unwrapped.data.xfrc_applied[1, :3] = 1, 0, 0
+            return self.env.step(action)
+
+    with pytest.raises(ValueError, match="erases the push"):
+        trajectory(Push(Wind(gym.make("Hopper-v5")), 50, interval=0))
+    trajectory(Push(Wind(gym.make("Hopper-v5")), 50, body="foot", interval=0))
+    trajectory(Push(Push(gym.make("Hopper-v5"), 20, interval=0), 50, interval=0))

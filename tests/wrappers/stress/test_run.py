@@ -13,9 +13,10 @@ from meta_pomdp_wrappers import (
     NoisyPolicy,
     evaluate,
 )
-from meta_pomdp_wrappers.dynamics import ScaleMass
+from meta_pomdp_wrappers.dynamics import Push, ScaleMass
 from meta_pomdp_wrappers.stress import count_stress_episodes, stress_test
 from tests.wrappers.dynamics.models import snapshot
+from tests.wrappers.dynamics.test_overrides import Draw, DrawInSteps
 
 WOBBLY = GaussianPolicy(lambda observations: (0.0, -1.0), gym.spaces.Box(-1, 1, (3,)))
 
@@ -81,9 +82,7 @@ def test_the_adversaries_take_what_their_closed_forms_say():
         10 - 20 * 0.690499, abs=1e-5
     )
     assert report.estimate("policy", "width", 0.2).kind is Kind.UPPER_BOUND
-    assert (
-        str(report.estimate("policy", "take-away", 0.2)) == "-20.000 [-20.000, -20.000] (estimate)"
-    )
+    assert str(report.estimate("policy", "take-away", 0.2)) == "-20.000 (estimate)"
     noisy = report.estimate("policy + noise 0.1", "take-away", 0.2)
     assert noisy.value == pytest.approx(10 - 30 / (1 + 0.1**2 / 0.2**2), abs=noisy.high - noisy.low)
     assert noisy.kind is Kind.UPPER_BOUND
@@ -169,6 +168,7 @@ def test_terms_that_no_longer_add_up_to_the_reward_are_not_reweighted():
         ("FrozenLake-v1", 1, {"dynamics", "reward set", "width and take-away"}),
         (gym.make_vec("CartPole-v1", 2), 1, {"dynamics", "reward set", "width and take-away"}),
         (lambda: gym.make("Reacher-v5", max_episode_steps=3), [0.1, 0.0], {"friction"}),
+        (lambda: gym.make("Pusher-v5", max_episode_steps=9), [0.1] * 7, {"friction"}),
         (lambda: Flat(bound=np.inf), [0.0, 0.0], {"dynamics", "reward set", "noise"}),
     ],
 )
@@ -176,6 +176,64 @@ def test_what_does_not_apply_is_left_out_and_named(env, action, left_out):
     report = stress_test(env, lambda _: action, episodes=1, seed=0)
     assert set(report.left_out) == left_out
     assert all(f"Left out: {name}" in str(report) for name in left_out)
+
+
+def test_a_row_holds_the_factor_times_what_a_wrapper_drew():
+    factors = set()
+
+    class Weigh(gym.Wrapper):
+        def step(self, action):
+            factors.add(round(self.env.values[1] / self.env.nominal[1] / self.env.last, 9))
+            return self.env.step(action)
+
+    dynamics = {"mass": [2, 3]}
+    stress_test(lambda: Weigh(Draw(hopper())), WOBBLY, episodes=20, seed=0, dynamics=dynamics)
+    assert factors == {1, 2, 3}
+
+
+def test_a_change_that_is_erased_is_left_out_and_the_others_are_kept():
+    ended, dynamics = [], {"mass": [2], "gear": [2]}
+    report = stress_test(
+        lambda: DrawInSteps(hopper()), WOBBLY, episodes=2, dynamics=dynamics, progress=ended.append
+    )
+    assert [r.setting for r in report.records if r.section == "dynamics"] == ["gear x 2"]
+    assert "replaced model.body_mass" in report.left_out["mass x 2 for policy"]
+    assert sum(ended) == count_stress_episodes(hopper, WOBBLY, episodes=2, dynamics=dynamics)
+
+
+def test_a_push_row_says_how_many_episodes_met_a_push():
+    pushed = []
+
+    class Feel(gym.Wrapper):
+        def reset(self, **arguments):
+            self.episode = len(pushed)
+            pushed.append(False)
+            return self.env.reset(**arguments)
+
+        def step(self, action):
+            pushed[self.episode] |= bool(self.unwrapped.data.xfrc_applied.any())
+            return self.env.step(action)
+
+    dynamics = {
+        "never": lambda env: Push(env, 50, interval=1e9),
+        "rare": lambda env: Push(Feel(env), 50, interval=0.2),
+    }
+    report = stress_test(hopper, WOBBLY, episodes=20, seed=0, dynamics=dynamics)
+    assert "before its first push" in report.left_out["never for policy"]
+    assert f"Under rare for policy, {sum(pushed)} of 20 episodes met a push." in str(report)
+
+
+def test_episodes_too_short_to_meet_a_push_get_one_at_once():
+    def brief():
+        return gym.make("Hopper-v5", max_episode_steps=1)
+
+    report = stress_test(brief, WOBBLY, episodes=2, seed=0, dynamics={"push": [1]})
+    force = Push.by_weight(brief(), 1).force
+    pushed = evaluate(lambda: Push(brief(), force, interval=0), WOBBLY, episodes=2, seed=0)
+    estimate = report.estimate("policy", "dynamics", "push x 1")
+    assert estimate != report.estimate("policy", "nominal", "return")
+    assert estimate.value == pytest.approx(pushed.returns.mean())
+    assert "each got one in its first step" in str(report)
 
 
 def test_a_function_that_acts_at_random_gets_no_invented_number():

@@ -3,16 +3,37 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
-from meta_pomdp_wrappers.base import TaskWrapper
+from meta_pomdp_wrappers.base import TaskWrapper, layers
 
 # Sets these streams apart from the task's, and from others that are spawned from the same seed.
 _STREAM = 0xD1
+
+
+class NoEffectError(ValueError):
+    """A change of dynamics cannot take effect on this task, or other code has undone it."""
+
+
+@contextmanager
+def intercept(owner: Any, name: str, around: Callable[..., Any]) -> Iterator[None]:
+    """Sends calls of one object's method to `around(method, ...)`, for the length of the block."""
+    attributes = vars(owner)
+    earlier = attributes.get(name)
+    attributes[name] = partial(around, getattr(owner, name))
+    try:
+        yield
+    finally:
+        if earlier is None:
+            del attributes[name]
+        else:
+            attributes[name] = earlier
 
 
 def is_mujoco(env: Any) -> bool:
@@ -21,13 +42,6 @@ def is_mujoco(env: Any) -> bool:
     mujoco = sys.modules.get("mujoco")
     model = getattr(env.unwrapped, "model", None) if isinstance(env, gym.Env) else None
     return mujoco is not None and isinstance(model, mujoco.MjModel)
-
-
-def layers(env: gym.Env[Any, Any]) -> Iterator[gym.Env[Any, Any]]:
-    """Yields `env` and everything inside it, from the outside in."""
-    yield env
-    if isinstance(env, gym.Wrapper):
-        yield from layers(env.env)
 
 
 class DynamicsWrapper(TaskWrapper):

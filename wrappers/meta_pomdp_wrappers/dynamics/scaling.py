@@ -2,44 +2,86 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from meta_pomdp_wrappers import checks
+from meta_pomdp_wrappers.base import Step, layers
 from meta_pomdp_wrappers.checks import BoolArray, Range, number_or_range
-from meta_pomdp_wrappers.dynamics import ledger
-from meta_pomdp_wrappers.dynamics.base import DynamicsWrapper
+from meta_pomdp_wrappers.dynamics import parameters
+from meta_pomdp_wrappers.dynamics.base import DynamicsWrapper, NoEffectError, intercept
+from meta_pomdp_wrappers.dynamics.overrides import Overrides
+from meta_pomdp_wrappers.dynamics.parameters import Entries
+from meta_pomdp_wrappers.meta_pomdp import MetaPOMDP
 
 
 class _Scale(DynamicsWrapper):
-    """Scales some rows of some fields of the model, from each reset on."""
-
-    _quantity: str
+    """Scales some entries of some fields of the model, from each reset on."""
 
     def __init__(self, env: gym.Env[Any, Any], factor: Range, **arguments: Any) -> None:
         super().__init__(env, factor=factor, **arguments)
         self._range = number_or_range("factor", factor, minimum=0)
         self.factor = self._range[0]
-        self._rows: dict[str, BoolArray] = {}
+        self._reset_in_steps = [
+            layer.env
+            for layer in layers(env)
+            if isinstance(layer, MetaPOMDP | gym.wrappers.Autoreset)
+        ]
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        return self._reset_unscaled(super().reset, seed=seed, options=options)
+
+    def step(self, action: Any) -> Step:
+        if self._reset_in_steps:
+            with ExitStack() as undo:
+                for inner in self._reset_in_steps:
+                    undo.enter_context(intercept(inner, "reset", self._reset_unscaled))
+                result = self.env.step(action)
+        else:
+            result = self.env.step(action)
+        if field := Overrides.overwritten(self):
+            # Whether the new values were computed from the scaled ones cannot be known.
+            raise NoEffectError(
+                f"other code has replaced {field} since the last reset, which erases a scale "
+                "factor; draw parameters during reset, inside the wrappers that scale them"
+            )
+        return result  # type: ignore[return-value]
 
     def restore(self) -> None:
-        ledger.withdraw(self)
+        Overrides.withdraw(self)
 
-    def _select(self, **rows: BoolArray) -> None:
-        model = self._task.model
-        if not any(getattr(model, name)[chosen].any() for name, chosen in rows.items()):
-            raise ValueError(f"{type(self).__name__} finds no {self._quantity} to scale")
-        self._rows = rows
+    def _reset_unscaled(self, reset: Callable[..., Any], **arguments: Any) -> Any:
+        task = self._task
+        overrides = Overrides.of(task)
+        with overrides.resetting():
+            result = reset(**arguments)
+            if self._task is not task:
+                raise NoEffectError(
+                    f"{type(self).__name__} cannot scale a task that is replaced at each reset"
+                )
+            # The reset may have drawn parameters that leave nothing to scale.
+            overrides.select_again(self)
+        return result
 
     def _begin_episode(self, rng: np.random.Generator) -> None:
         self.factor = float(rng.uniform(*self._range))
-        factors = {name: np.ones_like(getattr(self._task.model, name)) for name in self._rows}
-        for name, chosen in self._rows.items():
-            factors[name][chosen] = self.factor
-        ledger.enter(self, factors)
+        Overrides.of(self._task).enter(self, self.factor)
+
+    def find_entries(self) -> Entries:
+        """Returns a mask over each field of the model that this wrapper scales."""
+        try:
+            return self._entries_of(self._task.model)
+        except NoEffectError as error:
+            raise NoEffectError(f"{type(self).__name__} finds {error}") from None
+
+    def _entries_of(self, model: Any) -> Entries:
+        raise NotImplementedError
 
 
 class _ScaleBodies(_Scale):
@@ -51,15 +93,15 @@ class _ScaleBodies(_Scale):
         if bodies is not None:
             bodies = [bodies] if isinstance(bodies, str) else list(bodies)
         super().__init__(env, factor, bodies=bodies)
-        chosen = np.full(self._task.model.nbody, bodies is None)
-        if bodies is not None:
-            if not bodies:
-                raise ValueError("bodies is empty; leave it out to scale every body")
-            chosen[[self._body_id(name) for name in bodies]] = True
-        self._select(**self._rows_of(chosen))
+        if bodies == []:
+            raise ValueError("bodies is empty; leave it out to scale every body")
+        self._names = bodies
+        self.find_entries()
 
-    def _rows_of(self, bodies: BoolArray) -> dict[str, BoolArray]:
-        raise NotImplementedError
+    def _bodies(self) -> BoolArray:
+        chosen = np.full(self._task.model.nbody, self._names is None)
+        chosen[[self._body_id(name) for name in self._names or ()]] = True
+        return chosen
 
 
 class ScaleMass(_ScaleBodies):
@@ -81,36 +123,27 @@ class ScaleMass(_ScaleBodies):
         2.0
     """
 
-    _quantity = "mass"
-
-    def _rows_of(self, bodies: BoolArray) -> dict[str, BoolArray]:
+    def _entries_of(self, model: Any) -> Entries:
         checks.positive("factor", self._range[0])
-        return {"body_mass": bodies, "body_inertia": bodies}
+        return parameters.masses(model, self._bodies())
 
 
 class ScaleDamping(_ScaleBodies):
     """Scales the damping of the joints that attach `bodies`. The arguments are `ScaleMass`'s."""
 
-    _quantity = "joint damping"
-
-    def _rows_of(self, bodies: BoolArray) -> dict[str, BoolArray]:
-        return {"dof_damping": bodies[self._task.model.dof_bodyid]}
+    def _entries_of(self, model: Any) -> Entries:
+        return parameters.dampers(model, self._bodies())
 
 
 class ScaleGear(_ScaleBodies):
-    """Scales the motors on the joints that attach `bodies`. The arguments are `ScaleMass`'s."""
+    """Scales the strength of the actuators on the joints that attach `bodies`.
 
-    _quantity = "motor"
+    In every state and under every action, their force is `factor` times what it was, and so are
+    its limits. A servo keeps its target. The arguments are `ScaleMass`'s.
+    """
 
-    def _rows_of(self, bodies: BoolArray) -> dict[str, BoolArray]:
-        import mujoco
-
-        model = self._task.model
-        on_joint = model.actuator_trntype == mujoco.mjtTrn.mjTRN_JOINT
-        # A motor on a tendon or a site belongs to no one body, and is scaled only with all of them.
-        motors = np.full(len(on_joint), bodies.all())
-        motors[on_joint] = bodies[model.jnt_bodyid[model.actuator_trnid[on_joint, 0]]]
-        return {"actuator_gear": motors}
+    def _entries_of(self, model: Any) -> Entries:
+        return parameters.motors(model, self._bodies())
 
 
 class ScaleFriction(_Scale):
@@ -124,14 +157,9 @@ class ScaleFriction(_Scale):
         factor: A number, or a `(low, high)` range to draw one from at each reset.
     """
 
-    _quantity = "contact friction"
-
     def __init__(self, env: gym.Env[Any, Any], factor: Range) -> None:
         super().__init__(env, factor)
-        model = self._task.model
-        collide = (model.geom_contype[:, None] & model.geom_conaffinity) != 0
-        collide &= model.geom_bodyid[:, None] != model.geom_bodyid
-        self._select(
-            geom_friction=(collide | collide.T).any(axis=1),
-            pair_friction=np.full(model.npair, True),
-        )
+        self.find_entries()
+
+    def _entries_of(self, model: Any) -> Entries:
+        return parameters.frictions(model)

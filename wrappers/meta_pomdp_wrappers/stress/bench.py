@@ -11,7 +11,9 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.vector import VectorEnv, VectorWrapper
 
-from meta_pomdp_wrappers.dynamics.base import DynamicsWrapper, layers
+from meta_pomdp_wrappers.base import layers
+from meta_pomdp_wrappers.dynamics.base import DynamicsWrapper
+from meta_pomdp_wrappers.dynamics.push import Push
 from meta_pomdp_wrappers.making import EnvSource, make_copy
 from meta_pomdp_wrappers.policies.adapt import Spaces
 
@@ -35,12 +37,14 @@ class Bench:
     Attributes:
         sample: One of the environments, to learn from what the task is like.
         spaces: Its observation and action spaces.
+        pushes: The `Push` wrappers that the change of the latest run added.
     """
 
     def __init__(self, env: EnvSource, cleanup: ExitStack) -> None:
         self._source = env
         self._cleanup = cleanup
         self._copies: list[gym.Env[Any, Any]] = []
+        self.pushes: list[Push] = []
         self.sample: Any = env if isinstance(env, gym.Env | VectorEnv) else self._copy(0)
         self.spaces: Spaces = (
             (env.single_observation_space, env.single_action_space)
@@ -61,6 +65,7 @@ class Bench:
         Its resets take their seeds from `starts` in order, however many copies share the episodes.
         """
         seeds, numbers = iter(starts), count()
+        self.pushes = []
         with ExitStack() as undo:
 
             def prepare(env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
@@ -75,6 +80,8 @@ class Bench:
                 for layer in takewhile(lambda layer: layer is not env, layers(changed)):
                     if isinstance(layer, DynamicsWrapper):
                         undo.callback(layer.restore)
+                    if isinstance(layer, Push) and layer.force:
+                        self.pushes.append(layer)
                 return _Loan(changed, seeds)
 
             if isinstance(self._source, VectorEnv):

@@ -83,6 +83,8 @@ def make_plan(
                 plan.changes |= _changes(bench, {name: levels})
             except ValueError as error:
                 plan.left_out[name] = str(error)
+    elif isinstance(bench.sample, gym.vector.VectorEnv):
+        plan.left_out["dynamics"] = "a vector env cannot be changed; pass an id or a factory"
     else:
         plan.left_out["dynamics"] = "env.unwrapped has no MuJoCo model"
     return plan
@@ -130,11 +132,15 @@ def _changes(bench: Bench, dynamics: Dynamics) -> dict[str, Change]:
             changes[str(name)] = levels
         elif name in _WRAPPERS:
             for level in checks.grid(f"dynamics[{name!r}]", levels, checks.non_negative):
-                changes[f"{name} x {label(level)}"] = StockChange(_WRAPPERS[name], level)
+                change = StockChange(_WRAPPERS[name], level)
+                if name == "push" and is_mujoco(bench.sample):
+                    # Weighed once, so that every run meets the same force whatever resets draw.
+                    change = StockChange(Push, Push.by_weight(bench.sample, level).force)
+                changes[f"{name} x {label(level)}"] = change
         else:
             raise ValueError(
                 f"dynamics has levels for {name!r}, which is not one of {', '.join(_WRAPPERS)}"
             )
-    for change in changes.values():
-        bench.try_out(change)
+    for each in changes.values():
+        bench.try_out(each)
     return changes

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from enum import StrEnum
 from os import PathLike
@@ -36,7 +37,8 @@ class Section(StrEnum):
 class Record:
     """One number of a stress report, flat enough for a row of a CSV file.
 
-    `low` and `high` are the ends of a 95% interval, or NaN. `note` names a set's worst reward.
+    `low` and `high` are the ends of a 95% interval, or NaN. `note` names a set's worst reward, or
+    says how many episodes met a push if some did not.
     """
 
     policy: str
@@ -130,10 +132,17 @@ class StressReport(Report):
         notes = [
             f"Each number is an estimate with its {CONFIDENCE:.0%} interval, unless marked: "
             "<= is an upper bound, >= a lower bound.",
-            *(f"Worst reward for {r.policy}: {r.note}" for r in self.records if r.note),
+            *(["A mean of equal values has no interval."] if self._lacks_an_interval() else []),
+            *(_note(record) for record in self.records if record.note),
             *(f"Left out: {what} ({why})" for what, why in self.left_out.items()),
         ]
         return "\n\n".join([self.title(), *tables, "\n".join(notes)])
+
+    def _lacks_an_interval(self) -> bool:
+        return any(
+            record.kind != Kind.EXACT and math.isfinite(record.value) and math.isnan(record.low)
+            for record in self.records
+        )
 
     def _table(self, policies: list[str]) -> str:
         headings = {
@@ -154,6 +163,12 @@ class StressReport(Report):
             for setting, row in cells.items():
                 rows.append([f"  {setting}", *(row.get(name, "-") for name in policies)])
         return text_table(rows)
+
+
+def _note(record: Record) -> str:
+    if record.section == Section.DYNAMICS:
+        return f"Under {record.setting} for {record.policy}, {record.note}."
+    return f"Worst reward for {record.policy}: {record.note}"
 
 
 def _cell(estimate: Estimate) -> str:

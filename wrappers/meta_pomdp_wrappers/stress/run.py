@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 
 from meta_pomdp_wrappers import checks
+from meta_pomdp_wrappers.dynamics.base import NoEffectError
+from meta_pomdp_wrappers.dynamics.push import Push
 from meta_pomdp_wrappers.evaluation.episodes import start_seeds
 from meta_pomdp_wrappers.evaluation.estimates import Estimate
 from meta_pomdp_wrappers.evaluation.returns import ReturnTally
@@ -23,7 +25,7 @@ from meta_pomdp_wrappers.evaluation.rollouts import (
 )
 from meta_pomdp_wrappers.making import EnvSource
 from meta_pomdp_wrappers.reward_sets.sets import Rewards, as_reward_set
-from meta_pomdp_wrappers.stress.bench import Bench, Change
+from meta_pomdp_wrappers.stress.bench import Bench, Change, StockChange
 from meta_pomdp_wrappers.stress.plan import Dynamics, make_plan
 from meta_pomdp_wrappers.stress.report import Record, Section, StressReport
 from meta_pomdp_wrappers.stress.scores import Adversaries, Scores
@@ -50,7 +52,8 @@ def stress_test(
     """Measures what policies are still worth when the reward or the robot changes.
 
     Every run meets the same start states. A default that does not apply to the task is left out,
-    and the report names it. Only `noise` and `dynamics` cost further episodes.
+    and the report names it, as it does any change of dynamics that turns out not to have happened.
+    Only `noise` and `dynamics` cost further episodes.
 
     Args:
         env: As in `evaluate`. An instance is reset and stepped, and its model is left as it was.
@@ -99,9 +102,9 @@ def stress_test(
         noisy_forms: dict[str, str] = {}
 
         @contextmanager
-        def run(policy: Any, change: Change | None = None) -> Iterator[Rollouts]:
+        def run(policy: Any, change: Change | None = None, **options: Any) -> Iterator[Rollouts]:
             starts = start_seeds(seed, episodes)
-            with bench.lend(starts, change) as lent, roll(lent, policy) as steps:
+            with bench.lend(starts, change) as lent, roll(lent, policy, **options) as steps:
                 yield steps
 
         def score(name: str, policy: Any) -> Scores:
@@ -110,6 +113,24 @@ def stress_test(
             records.extend(scores.records)
             plan.left_out |= scores.left_out
             return scores
+
+        def score_change(name: str, policy: Any, setting: str, change: Change) -> None:
+            counter = _Counter(progress)
+            try:
+                with run(policy, change, progress=counter) as steps:
+                    estimate = _mean_return(steps)
+                pushed, note = sum(push.pushed_episodes for push in bench.pushes), ""
+                if bench.pushes and not pushed:
+                    with run(policy, _pushing_at_start(change), progress=None) as steps:
+                        estimate = _mean_return(steps)
+                    note = "no episode lasted until a push, so each got one in its first step"
+                elif bench.pushes and pushed < episodes:
+                    note = f"{pushed} of {episodes} episodes met a push"
+                records.append(Record.of(name, Section.DYNAMICS, setting, estimate, note))
+            except NoEffectError as error:
+                plan.left_out[f"{setting} for {name}"] = str(error)
+                if counter.ended < episodes:
+                    counter(episodes - counter.ended)
 
         for name, policy in plan.policies.items():
             at_random = np.isnan(score(name, policy).nominal.entropies).any()
@@ -123,8 +144,7 @@ def stress_test(
                     score(noisy_name, noisy)
                     noisy_forms[noisy_name] = name
             for setting, change in plan.changes.items():
-                with run(policy, change) as steps:
-                    records.append(Record.of(name, Section.DYNAMICS, setting, _mean_return(steps)))
+                score_change(name, policy, setting, change)
         return StressReport(
             task=bench.name,
             episodes=episodes,
@@ -149,6 +169,28 @@ def count_stress_episodes(
     episodes = checks.integer("episodes", episodes, maximum=MAX_EPISODES)
     with ExitStack() as cleanup:
         return episodes * make_plan(Bench(env, cleanup), policies, noise, dynamics).runs
+
+
+class _Counter:
+    """Passes progress on, and remembers how much of it there was."""
+
+    def __init__(self, progress: Progress | None) -> None:
+        self._progress = progress
+        self.ended = 0
+
+    def __call__(self, count: int) -> None:
+        self.ended += count
+        if self._progress:
+            self._progress(count)
+
+
+def _pushing_at_start(change: Change) -> Change:
+    if not isinstance(change, StockChange):
+        raise NoEffectError(
+            "every episode ended before its first push; give the Push a shorter interval, or "
+            "at_start=True"
+        )
+    return StockChange(partial(Push, at_start=True), change.level)
 
 
 def _mean_return(run: Rollouts) -> Estimate:
