@@ -57,13 +57,13 @@ def read_rows(
     known = {**(optional or {}), **columns}
     names = (cell.strip().lower().replace(" ", "_") for cell in header)
     types = {name: known.get(name, str) for name in names}
-    if len(types) < len(header):
-        raise ValueError(f"{path} must have distinct column names, got {','.join(header)!r}")
     if missing := [name for name in columns if name not in types]:
         raise ValueError(
             f"{path} lacks the column {', '.join(map(repr, missing))}: its first line must name "
             f"the columns, but is {delimiter.join(header)!r}"
         )
+    if len(types) < len(header):
+        raise ValueError(f"{path} must have distinct column names, got {','.join(header)!r}")
     return [_row(f"{path}, line {line}", types, cells) for line, cells in lines[1:]]
 
 

@@ -26,3 +26,9 @@ def test_a_last_row_that_is_visibly_cut_short_is_refused(path, row):
 def test_a_file_may_end_in_text_or_an_empty_cell(path, text):
     path.write_text(text)
     assert read_rows(path, {"step": float})[0]["step"] == 10
+
+
+def test_a_title_above_the_header_is_named_as_the_cause(path):
+    path.write_text("My run,,\nstep,return,length\n0,1,2\n")
+    with pytest.raises(ValueError, match="first line must name the columns, but is 'My run,,'"):
+        read_curve(path)
