@@ -125,8 +125,6 @@ def _records(env: Any) -> list[Any]:
     for layer in layers(env):
         if hasattr(layer, _ATTRIBUTE):
             return [getattr(layer, _ATTRIBUTE)]
-        if isinstance(layer, gym.vector.VectorWrapper) and hasattr(layer, "_opponent"):
-            return [with_adversary(layer.env, vars(layer)["temperature"])]
     inner = env.unwrapped
     if held := _held(inner):
         return [record for each in held for record in _records(each)]

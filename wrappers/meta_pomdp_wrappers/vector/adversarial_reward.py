@@ -13,6 +13,7 @@ from meta_pomdp_wrappers.adversaries.opponent import Opponent, unpayable
 from meta_pomdp_wrappers.base import reset_needed
 from meta_pomdp_wrappers.batches import snapshot
 from meta_pomdp_wrappers.checks import BoolArray, FloatArray
+from meta_pomdp_wrappers.task_info import TaskInfo, with_adversary
 from meta_pomdp_wrappers.vector import resets
 
 Info = dict[str, Any]
@@ -56,6 +57,11 @@ class AdversarialReward(VectorWrapper):
     def adversary(self) -> Any:
         """The wrapper's own copy of a learning adversary, or else the policy that was passed."""
         return self._opponent.adversary
+
+    @property
+    def task_info(self) -> TaskInfo:
+        """The inner task's record, with this adversary's temperature."""
+        return with_adversary(self.env, self.temperature)
 
     def reset(self, *, seed: Any = None, options: Info | None = None) -> tuple[Any, Info]:
         finished = None if self._observations is None else ~self._acting
