@@ -1,11 +1,14 @@
 """Runs and their evaluation follow a task's record, whatever id it is registered under."""
 
+import json
+import sys
+
 import gymnasium as gym
 import pytest
 from gymnasium.envs.registration import EnvSpec
 
 import meta_pomdp_wrappers as mpw
-from meta_pomdp_baselines.runs import RunSettings, train
+from meta_pomdp_baselines.runs import RunFolder, RunSettings, learner, train
 from meta_pomdp_baselines.trials import Trial
 from meta_pomdp_gym.envs.continuous import ContinuousBanditEnv, ContinuousBanditMaxEntEnv
 from meta_pomdp_gym.envs.robust import RobustHopperEnv
@@ -112,3 +115,28 @@ def test_settings_make_a_task_once_and_only_if_it_may_have_a_record(register):
 def test_a_run_says_when_it_is_not_at_its_tasks_temperature(tmp_path, caplog):
     train(tiny(env=VARIANT, temperature=0.2), tmp_path, steps=5)
     assert "trains at temperature 0.2" in caplog.text
+
+
+def test_a_folder_without_a_temperature_imports_nothing(tmp_path, monkeypatch):
+    path = train(tiny(), tmp_path / "run", steps=5).path / "run.json"
+    record = json.loads(path.read_text())
+    record["settings"] |= {"env": "named_by_the_folder:Task-v0", "temperature": None}
+    path.write_text(json.dumps(record))
+    (tmp_path / "named_by_the_folder.py").touch()
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(ValueError, match="damaged: temperature"):
+        RunFolder(path.parent)
+    assert "named_by_the_folder" not in sys.modules
+
+
+def test_an_extension_asks_for_the_device_that_the_run_last_used(tmp_path, monkeypatch):
+    device = train(tiny(), tmp_path, steps=5).record.starts[-1]["device"]
+    asked, make_agent = [], learner.make_agent
+
+    def spy(*args, **kwargs):
+        asked.append(kwargs.get("device"))
+        return make_agent(*args, **kwargs)
+
+    monkeypatch.setattr(learner, "make_agent", spy)
+    train(tiny(), tmp_path, steps=10)
+    assert asked == [device]

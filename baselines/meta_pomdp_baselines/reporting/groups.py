@@ -64,7 +64,7 @@ def group_runs(folders: Iterable[Path]) -> tuple[list[Group], list[str]]:
     left_out = []
     for path in _find_runs(folders):
         try:
-            run = RunFolder(path)
+            run = RunFolder(path).last_finished()
             curve = _finished_curve(run)
         except (ValueError, OSError) as error:
             left_out.append(str(error))

@@ -10,7 +10,7 @@ from meta_pomdp_baselines.csv_files import Row, read_rows
 from meta_pomdp_baselines.models import load_policy
 from meta_pomdp_baselines.reproduce.training import Records, train_and_record
 from meta_pomdp_baselines.runs import RunFolder, RunSettings
-from meta_pomdp_baselines.runs.folder import CURVE_NAME
+from meta_pomdp_baselines.runs.folder import CURVE_NAME, result_file
 from meta_pomdp_baselines.sweeps import Job
 from meta_pomdp_baselines.tasks import task_source
 from meta_pomdp_wrappers import checks, stress_test
@@ -41,7 +41,7 @@ def _records(job: Job) -> Records:
 
 
 def _curve(run: RunFolder) -> list[Row]:
-    return read_rows(run.path / CURVE_NAME, {})
+    return read_rows(result_file(run.path, run.steps, CURVE_NAME), {})
 
 
 def _stress(run: RunFolder) -> list[Row]:

@@ -36,7 +36,7 @@ def train_and_record(
     def record(outcome: Outcome) -> None:
         job = outcome.job
         for folder in missing(job) if outcome.finished else ():
-            rows = records_of(job)[folder](RunFolder(out / runs / job.name))
+            rows = records_of(job)[folder](RunFolder(out / runs / job.name).last_finished())
             write_rows(out / folder / f"{job.name}.csv", rows)
 
     to_train = [job for job in jobs if missing(job)]

@@ -65,7 +65,10 @@ class Record:
     def _parse(cls, data: dict[str, Any]) -> Record:
         entries = _entries("it", data, [field.name for field in fields(cls)])
         names = [field.name for field in fields(RunSettings)]
-        entries["settings"] = RunSettings(**_entries("settings", entries["settings"], names))
+        settings = _entries("settings", entries["settings"], names)
+        # To find a default temperature, `RunSettings` would import the module that the id names.
+        checks.non_negative("temperature", settings["temperature"])
+        entries["settings"] = RunSettings(**settings)
         checks.integer("steps", entries["steps"])
         if entries["model_steps"] is not None:
             checks.integer("model_steps", entries["model_steps"])

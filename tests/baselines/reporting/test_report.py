@@ -116,7 +116,7 @@ def test_each_run_that_is_left_out_is_listed_with_the_reason(add, tmp_path):
     good, unfinished, damaged, short = (add(seed) for seed in range(4))
     shutil.copytree(good, tmp_path / "runs" / "copy")
     record = unfinished / "run.json"
-    record.write_text(record.read_text().replace('"model_steps": 20', '"model_steps": 10'))
+    record.write_text(record.read_text().replace('"model_steps": 20', '"model_steps": null'))
     (damaged / "run.json").write_text("{")
     (short / "curve.csv").write_text("step,return,worst_case\n0,1,1\n20,1,1\n")
     (tmp_path / "loop").symlink_to(tmp_path)

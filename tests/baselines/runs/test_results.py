@@ -103,6 +103,7 @@ def test_a_stopped_extension_leaves_the_finished_result(out, template, checkpoin
     with pytest.warns(UserWarning, match="is from step 60: the run has not finished its 160"):
         assert run.model_path.is_file()
     assert_is(run.last_finished(), template)
+    assert str(summarize(out)) == str(summarize(template))
 
 
 @pytest.mark.parametrize("by_sweep", [True, False])
