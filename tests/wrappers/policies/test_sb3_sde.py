@@ -75,3 +75,9 @@ def test_each_attempt_gets_new_noise():
 def test_without_noise_there_is_nothing_to_say():
     policy = mpw.SB3Policy(make(SAC, use_sde=True), deterministic=True)
     assert mpw.evaluate(Walk, policy, episodes=1).notes == ()
+
+
+def test_the_stress_report_says_the_same():
+    report = mpw.stress_test(Walk, {"SAC": make(SAC, use_sde=True)}, episodes=3, seed=0)
+    assert report.estimate("SAC", "worst case", 1.0).kind == "upper bound"
+    assert "SAC: The model uses gSDE" in str(report)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from os import PathLike
 from typing import TYPE_CHECKING
@@ -77,6 +77,7 @@ class StressReport(Report):
         records: Every number.
         noisy_forms: For each policy that the test made by adding noise, the one it was made from.
         left_out: What did not apply, and why.
+        notes: For each policy given, the sentences that `evaluate` would print under its table.
     """
 
     task: str
@@ -87,6 +88,7 @@ class StressReport(Report):
     records: tuple[Record, ...]
     noisy_forms: dict[str, str]
     left_out: dict[str, str]
+    notes: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
     @property
     def policies(self) -> list[str]:
@@ -134,6 +136,7 @@ class StressReport(Report):
             "<= is an upper bound, >= a lower bound.",
             *(["A mean of equal values has no interval."] if self._lacks_an_interval() else []),
             *(_note(record) for record in self.records if record.note),
+            *(f"{name}: {note}" for name, own in self.notes.items() for note in own),
             *(f"Left out: {what} ({why})" for what, why in self.left_out.items()),
         ]
         return "\n\n".join([self.title(), *tables, "\n".join(notes)])

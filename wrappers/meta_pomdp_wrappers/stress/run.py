@@ -100,6 +100,7 @@ def stress_test(
         plan = make_plan(bench, policies, noise, dynamics)
         records: list[Record] = []
         noisy_forms: dict[str, str] = {}
+        notes: dict[str, tuple[str, ...]] = {}
 
         @contextmanager
         def run(policy: Any, change: Change | None = None, **options: Any) -> Iterator[Rollouts]:
@@ -133,7 +134,9 @@ def stress_test(
                     counter(episodes - counter.ended)
 
         for name, policy in plan.policies.items():
-            at_random = np.isnan(score(name, policy).nominal.entropies).any()
+            nominal = score(name, policy).nominal
+            notes[name] = nominal.notes
+            at_random = np.isnan(nominal.entropies).any()
             for noisy_name, noisy in plan.noisy.get(name, {}).items():
                 if at_random:
                     # Noise around a centre that moves would have another density than it states.
@@ -154,6 +157,7 @@ def stress_test(
             records=tuple(records),
             noisy_forms=noisy_forms,
             left_out=plan.left_out,
+            notes=notes,
         )
 
 

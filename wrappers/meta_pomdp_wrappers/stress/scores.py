@@ -68,7 +68,7 @@ class Scores:
             yield Record.of(self._name, Section.NOMINAL, setting, summary[setting])
         for temperature in self._adversaries.temperatures:
             values = self.nominal.at_temperature(temperature).worst_case
-            yield self._mean(Section.WORST_CASE, temperature, values, Kind.ESTIMATE)
+            yield self._mean(Section.WORST_CASE, temperature, values, self.nominal.entropy_kind)
 
     def _by_width(self) -> Iterator[Record]:
         nominal = self.nominal
