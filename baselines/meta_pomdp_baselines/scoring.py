@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from meta_pomdp_baselines.random_state import get_random_state, set_random_state
-from meta_pomdp_wrappers import evaluate, evaluate_regret
+from meta_pomdp_wrappers import evaluate
+from meta_pomdp_wrappers.evaluation.regret import count_attempts
 from meta_pomdp_wrappers.making import EnvSource
 
 
@@ -28,13 +29,13 @@ def return_scores(
 
 
 def regret_scores(env: EnvSource, policy: Any, *, episodes: int, seed: int) -> dict[str, float]:
-    """Returns the regret, which estimates a lower bound unless the censored share is 0."""
+    """Returns the mean attempts, which estimate a lower bound unless the censored share is 0.
+
+    A point of a curve has no interval, so it needs none of `evaluate_regret`'s follow-up episodes.
+    """
     with _aside():
-        report = evaluate_regret(env, policy, episodes=episodes, seed=seed)
-    return {
-        "regret": float(report.attempts.mean()),
-        "censored_share": float(report.censored.mean()),
-    }
+        attempts, censored = count_attempts(env, policy, episodes=episodes, seed=seed)
+    return {"regret": float(attempts.mean()), "censored_share": float(censored.mean())}
 
 
 @contextmanager

@@ -17,6 +17,7 @@ from meta_pomdp_wrappers.actions import actions_of
 from meta_pomdp_wrappers.base import Step, TaskWrapper, reset_needed
 from meta_pomdp_wrappers.batches import snapshot
 from meta_pomdp_wrappers.monitors import InnerMonitor
+from meta_pomdp_wrappers.targets import Targets
 from meta_pomdp_wrappers.task_info import TaskInfo, get_task_info
 
 
@@ -81,6 +82,8 @@ class MetaPOMDP(TaskWrapper):
         self.is_success = checks.function("is_success", is_success)
         self.max_attempts = checks.integer("max_attempts", max_attempts)
         self.target: Any = None
+        self.pinned_index = -1
+        self._drawn: tuple[int, Any] = (-1, None)
         self._actions = actions_of(env.action_space)
         # A wrapper's `np_random` is the inner task's, whose stream a draw here would shift.
         self._target_rng = np.random.default_rng()
@@ -90,6 +93,18 @@ class MetaPOMDP(TaskWrapper):
         self._attempts = 0
         # The inner reward goes no further, and so neither does what the inner record says of it.
         self.task_info = TaskInfo(kind="meta-pomdp", task_id=get_task_info(env).task_id)
+
+    @property
+    def listed_belief(self) -> checks.FloatArray | None:
+        """The probability of each target where `sample_target` is a `Targets`, or else None."""
+        listed = self._listed()
+        return None if listed is None else listed.belief
+
+    @property
+    def target_index(self) -> int:
+        """The position of `target` in its `Targets`, or -1 if it was not drawn from one."""
+        index, target = self._drawn
+        return index if target is self.target else -1
 
     @property
     def spec(self) -> EnvSpec | None:  # type: ignore[override]
@@ -117,8 +132,8 @@ class MetaPOMDP(TaskWrapper):
         observation = self._start_attempt(seed)
         if seed is not None:
             self._target_rng = np.random.default_rng(np.random.SeedSequence(seed).spawn(1)[0])
-        forced = "target" in options
-        self.target = options["target"] if forced else self.sample_target(self._target_rng)
+        self._drawn = (-1, options["target"]) if "target" in options else self._draw()
+        self.target = self._drawn[1]
         self._attempts = 0
         return observation, self._info(attempt_ended=False, is_success=False)
 
@@ -142,6 +157,19 @@ class MetaPOMDP(TaskWrapper):
             return observation, 0.0, True, False, self._info(attempt_ended=True, is_success=True)
         info = self._info(attempt_ended=True, is_success=False)
         return self._start_attempt(), -1.0, False, self._attempts >= self.max_attempts, info
+
+    def _listed(self) -> Targets | None:
+        sampler = self.sample_target
+        # A subclass that draws in its own way need not follow its belief.
+        is_plain = isinstance(sampler, Targets) and type(sampler).__call__ is Targets.__call__
+        return sampler if is_plain else None  # type: ignore[return-value]
+
+    def _draw(self) -> tuple[int, Any]:
+        listed = self._listed()
+        if listed is None:
+            return -1, self.sample_target(self._target_rng)
+        index = listed.draw_index(self._target_rng) if self.pinned_index < 0 else self.pinned_index
+        return index, listed.targets[index]
 
     def _start_attempt(self, seed: int | None = None) -> Any:
         observation, _ = self.env.reset(seed=seed, options=self._inner_options)

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from meta_pomdp_wrappers import checks
-from meta_pomdp_wrappers.meta_pomdp import Attempt
+
+if TYPE_CHECKING:
+    from meta_pomdp_wrappers.meta_pomdp import Attempt
 
 
 class Targets:
@@ -42,7 +44,11 @@ class Targets:
         self._belief, self._levels = belief, levels / levels[-1]
 
     def __call__(self, rng: np.random.Generator) -> Any:
-        return self.targets[self._levels.searchsorted(rng.random(), side="right")]
+        return self.targets[self.draw_index(rng)]
+
+    def draw_index(self, rng: np.random.Generator) -> int:
+        """Returns the position of a drawn target in `targets`."""
+        return int(self._levels.searchsorted(rng.random(), side="right"))
 
 
 def final_state(attempt: Attempt, target: Any) -> bool:

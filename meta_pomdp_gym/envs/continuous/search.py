@@ -9,7 +9,7 @@ from meta_pomdp_gym.envs.continuous.task import Observation
 from meta_pomdp_gym.registry import MAX_ATTEMPTS
 from meta_pomdp_wrappers import Attempt, MetaPOMDP, Targets, TaskInfo, checks
 from meta_pomdp_wrappers.base import Step
-from meta_pomdp_wrappers.checks import check_options
+from meta_pomdp_wrappers.checks import FloatArray, check_options
 
 
 class SearchEnv(ContinuousEnv):
@@ -28,6 +28,12 @@ class SearchEnv(ContinuousEnv):
         super().__init__(render_mode)
         targets = Targets(range(len(self.belief)), self.belief)
         self._search = MetaPOMDP(self.task, targets, _ended_in, max_attempts)
+        self.pinned_index = self.target_index = -1
+
+    @property
+    def listed_belief(self) -> FloatArray:
+        """The belief by which `evaluate_regret` weights the targets."""
+        return self.belief
 
     @property
     def target(self) -> int | None:
@@ -46,8 +52,10 @@ class SearchEnv(ContinuousEnv):
         if target is not None:
             checks.integer("target", target, minimum=0, maximum=len(self.belief) - 1)
         super().reset(seed=seed)
+        self.target_index = -1
         if target is None:
-            target = self._search.sample_target(self.np_random)
+            drawn = self._search.sample_target(self.np_random)
+            target = self.target_index = drawn if self.pinned_index < 0 else self.pinned_index
         self._ends = []
         return self._search.reset(options={"target": int(target)})
 

@@ -98,8 +98,14 @@ class TabularEnv(_Walk):
     """
 
     target = 0
+    pinned_index = target_index = -1
     _attempts = 0
     _on_target = True
+
+    @property
+    def listed_belief(self) -> FloatArray:
+        """The belief by which `evaluate_regret` weights the targets."""
+        return self.belief
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -108,7 +114,11 @@ class TabularEnv(_Walk):
         if target is not None:
             integer("target", target, minimum=0, maximum=self._n_targets - 1)
         observation = self._start_episode(seed)
-        self.target = self._beliefs.draw(0, self.np_random) if target is None else int(target)
+        self.target_index = -1
+        if target is None:
+            drawn = self._beliefs.draw(0, self.np_random)
+            target = self.target_index = drawn if self.pinned_index < 0 else self.pinned_index
+        self.target = int(target)
         self._attempts, self._on_target = 0, True
         return observation, {"attempt_ended": False, "attempts": 0, "is_success": False}
 

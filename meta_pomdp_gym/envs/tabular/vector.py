@@ -44,13 +44,24 @@ class TabularVectorEnv(VectorWalk):
         self._ended = np.zeros(num_envs, dtype=bool)
         self._succeeded = np.zeros(num_envs, dtype=bool)
         self._on_target = np.ones(num_envs, dtype=bool)
+        self.pinned_index = np.full(num_envs, -1)
+        self.target_index = np.full(num_envs, -1)
+
+    @property
+    def listed_belief(self) -> FloatArray:
+        """The belief by which `evaluate_regret` weights the targets."""
+        return self.belief
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[IntArray, dict[str, Any]]:
         forced = (options or {}).get("target")
         if forced is None:
-            return super().reset(seed=seed, options=options)
+            observations, info = super().reset(seed=seed, options=options)
+            started = info["_attempts"]
+            np.copyto(self.targets, self.pinned_index, where=started & (self.pinned_index >= 0))
+            np.copyto(self.target_index, self.targets, where=started)
+            return observations, info
         forced = index_array("target", np.atleast_1d(forced), self._n_targets)
         if forced.shape not in ((1,), (self.num_envs,)):
             raise ValueError(
@@ -59,6 +70,7 @@ class TabularVectorEnv(VectorWalk):
             )
         observations, info = super().reset(seed=seed, options=options)
         np.copyto(self.targets, forced, where=info["_attempts"])
+        self.target_index[info["_attempts"]] = -1
         return observations, info
 
     def _start_episodes(self, copies: IntArray) -> None:

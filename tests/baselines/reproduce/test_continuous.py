@@ -69,7 +69,7 @@ def test_one_rarely_hit_goal_makes_the_result_a_lower_bound(results):
     roots = np.sqrt([0.5, 0.25, 0.15, 0.1])
     for seed in range(5):
         set_hits(results / OURS.format(seed), np.rint(5000 * roots / roots.sum()))
-    assert cell(results, "SAC, corrected reward", "PointMass") == "2.00 [2.00, 2.00]"
+    assert cell(results, "SAC, corrected reward", "PointMass") == "2.00 (all seeds)"
     set_hits(results / OURS.format(3), [3000, 9, 3000, 3000])
     assert cell(results, "SAC, corrected reward", "PointMass").startswith(">~ 2.00 ")
 

@@ -6,8 +6,8 @@ Every episode that starts also ends, so short episodes are not favoured.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from copy import deepcopy
 from dataclasses import dataclass
 from itertools import repeat
@@ -27,6 +27,14 @@ from meta_pomdp_wrappers.vector import resets
 # Past these, a larger batch saves less than its copies cost.
 _SCALAR_COPIES = 16
 _VECTOR_COPIES = 4096
+
+# Surrounds each reset. It is given the environment and the number of episodes that start.
+Starting = Callable[[Any, int], AbstractContextManager[object]]
+
+
+def unwatched(env: Any, count: int) -> AbstractContextManager[object]:
+    """Does nothing around a reset."""
+    return nullcontext()
 
 
 @dataclass(slots=True)
@@ -87,6 +95,7 @@ def open_episodes(
     cleanup: ExitStack,
     *,
     in_turn: bool,
+    starting: Starting = unwatched,
 ) -> Episodes:
     """Prepares `count` episodes. `cleanup` closes what is made here, never a user's instance.
 
@@ -95,32 +104,35 @@ def open_episodes(
     if seed is not None and isinstance(env, gym.Env | VectorEnv):
         _keep_adversaries(env, cleanup)
     if isinstance(env, VectorEnv):
-        return _VectorEpisodes(env, count, seed)
+        return _VectorEpisodes(env, count, seed, starting)
     if isinstance(env, gym.Env):
-        return _ScalarEpisodes([env], count, seed)
+        return _ScalarEpisodes([env], count, seed, starting)
     first = cleanup.enter_context(make_copy(env))
     if in_turn:
-        return _ScalarEpisodes([first], count, seed)
+        return _ScalarEpisodes([first], count, seed, starting)
     if isinstance(env, str) and first.spec and first.spec.vector_entry_point:
         vector = cleanup.enter_context(closing(gym.make_vec(env, min(count, _VECTOR_COPIES))))
-        return _VectorEpisodes(vector, count, seed)
+        return _VectorEpisodes(vector, count, seed, starting)
     others = range(min(count, _SCALAR_COPIES) - 1)
     copies = [first, *(cleanup.enter_context(make_copy(env)) for _ in others)]
     if len({id(copy.unwrapped) for copy in copies}) < len(copies):
         raise ValueError("the env factory must make a new environment each time it is called")
-    return _ScalarEpisodes(copies, count, seed)
+    return _ScalarEpisodes(copies, count, seed, starting)
 
 
 class _ScalarEpisodes(Episodes):
     """Gives each copy a new episode as soon as its last one ends."""
 
-    def __init__(self, envs: Sequence[gym.Env[Any, Any]], count: int, seed: int | None) -> None:
+    def __init__(
+        self, envs: Sequence[gym.Env[Any, Any]], count: int, seed: int | None, starting: Starting
+    ) -> None:
         self.observation_space, self.action_space = envs[0].observation_space, envs[0].action_space
         self._envs = list(envs)
         self._waiting = iter(range(len(envs), count))
         self._numbers = np.arange(len(envs))
         seeds = start_seeds(seed, len(envs))
-        self._observations = [env.reset(seed=next(seeds))[0] for env in envs]
+        self._starting = starting
+        self._observations = [self._start(env, next(seeds)) for env in envs]
         self._ended: list[int] = []
 
     def running(self) -> tuple[IntArray, Any] | None:
@@ -144,14 +156,20 @@ class _ScalarEpisodes(Episodes):
                 del self._envs[copy], self._observations[copy], numbers[copy]
             else:
                 numbers[copy] = number
-                self._observations[copy], _ = self._envs[copy].reset()
+                self._observations[copy] = self._start(self._envs[copy], None)
         self._numbers, self._ended = np.array(numbers), []
+
+    def _start(self, env: gym.Env[Any, Any], seed: int | None) -> Any:
+        with self._starting(env, 1):
+            return env.reset(seed=seed)[0]
 
 
 class _VectorEpisodes(Episodes):
     """Runs waves of one episode a copy. A copy that has finished idles until the wave ends."""
 
-    def __init__(self, env: VectorEnv[Any, Any, Any], count: int, seed: int | None) -> None:
+    def __init__(
+        self, env: VectorEnv[Any, Any, Any], count: int, seed: int | None, starting: Starting
+    ) -> None:
         mode = resets.autoreset_mode(env)
         if mode != AutoresetMode.NEXT_STEP:
             raise ValueError(
@@ -165,6 +183,7 @@ class _VectorEpisodes(Episodes):
             )
         self._env = env
         self._count = count
+        self._starting = starting
         self._seed = next(start_seeds(seed, 1))
         self._first_number = -env.num_envs
         self._copies: IntArray = np.arange(0)
@@ -178,7 +197,8 @@ class _VectorEpisodes(Episodes):
             if self._first_number >= self._count:
                 return None
             self._copies = np.arange(min(self._env.num_envs, self._count - self._first_number))
-            self._observations, _ = resets.reset(self._env, self._finished, seed=self._seed)
+            with self._starting(self._env, len(self._copies)):
+                self._observations, _ = resets.reset(self._env, self._finished, seed=self._seed)
             self._seed = None
         return self._first_number + self._copies, batches.take(self._observations, self._copies)
 

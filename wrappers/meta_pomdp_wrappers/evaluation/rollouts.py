@@ -14,9 +14,15 @@ from meta_pomdp_wrappers.actions import actions_of
 from meta_pomdp_wrappers.checks import IntArray
 from meta_pomdp_wrappers.evaluation.actors import Decision, actor_for
 from meta_pomdp_wrappers.evaluation.endless import ADVICE, STEPS_PER_CHECK, EpisodeWatch
-from meta_pomdp_wrappers.evaluation.episodes import Episodes, Outcome, open_episodes
+from meta_pomdp_wrappers.evaluation.episodes import (
+    Episodes,
+    Outcome,
+    Starting,
+    open_episodes,
+    unwatched,
+)
 from meta_pomdp_wrappers.making import EnvSource
-from meta_pomdp_wrappers.policies import FunctionPolicy, NoisyPolicy, as_policy
+from meta_pomdp_wrappers.policies import FunctionPolicy, MemoryPolicy, NoisyPolicy, as_policy
 
 Progress = Callable[[int], object]
 
@@ -88,6 +94,7 @@ def rollouts(
     seed: int | None,
     max_steps: int = MAX_STEPS,
     progress: Progress | None = None,
+    starting: Starting = unwatched,
 ) -> Iterator[Rollouts]:
     """Opens the environments for `evaluate` and its like, which document the arguments."""
     episodes = checks.integer("episodes", episodes, maximum=MAX_EPISODES)
@@ -100,10 +107,20 @@ def rollouts(
     watch = EpisodeWatch(env)
     with ExitStack() as cleanup:
         source = open_episodes(
-            watch.source, episodes, seed, cleanup, in_turn=_may_keep_state(policy)
+            watch.source,
+            episodes,
+            seed,
+            cleanup,
+            in_turn=_may_keep_state(policy),
+            starting=starting,
         )
         rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(1,)))
         yield Rollouts(source, episodes, policy, rng, max_steps, progress, watch)
+
+
+def has_memory(policy: Any) -> bool:
+    """Tells whether one attempt of the policy may depend on another."""
+    return isinstance(policy, MemoryPolicy) or _may_keep_state(policy)
 
 
 def _may_keep_state(policy: Any) -> bool:

@@ -48,7 +48,7 @@ class Strata:
             roots = np.sqrt(ordered)
             places = (roots.cumsum() - roots / 2) / roots.sum() * _BUDGET * episodes
             strata = np.unique(places.astype(np.int64), return_inverse=True)[1]
-        self.weights = np.bincount(strata, ordered)
+        self.weights = np.bincount(strata, ordered).astype(np.float64)
         self.of_target = np.full(len(belief), -1)
         self.of_target[self._order] = strata
 
@@ -71,6 +71,15 @@ class Strata:
         found = levels[:-1].searchsorted(strata + rng.random(len(strata)), side="right")
         return self._order[found]
 
+    def counts(
+        self, targets: IntArray, attempts: IntArray, censored: BoolArray, *, memoryless: bool
+    ) -> StratumCounts:
+        """Sums episodes by the stratum of their targets. They must include the follow-ups."""
+        strata, single = self.of_target[targets], self.are_single
+        return StratumCounts.of(
+            self.weights, strata, attempts, censored, memoryless=memoryless, single=single
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class StratumCounts:
@@ -82,7 +91,8 @@ class StratumCounts:
         censored: The number of those that were cut off.
         attempts: The sum of their attempts.
         variances: The sample variance of their attempts, or 0 for a single episode.
-        independent: Whether an episode's attempts are known to be independent given its stratum.
+        memoryless: Whether an episode's attempts are known to be independent given its target.
+        single: Whether every stratum is a single target.
     """
 
     weights: FloatArray
@@ -90,7 +100,8 @@ class StratumCounts:
     censored: IntArray
     attempts: FloatArray
     variances: FloatArray
-    independent: bool
+    memoryless: bool
+    single: bool
 
     @classmethod
     def of(
@@ -100,7 +111,8 @@ class StratumCounts:
         attempts: IntArray,
         censored: BoolArray,
         *,
-        independent: bool,
+        memoryless: bool,
+        single: bool,
     ) -> StratumCounts:
         """Sums over episodes, of which every stratum must have one."""
         # An episode that was cut off inside its first attempt needs at least that attempt.
@@ -109,24 +121,41 @@ class StratumCounts:
         squares = np.bincount(strata, (attempts - (totals / episodes)[strata]) ** 2)
         cut_off = np.bincount(strata[censored], minlength=len(weights))
         variances = squares / np.maximum(episodes - 1, 1)
-        return cls(weights, episodes, cut_off, totals, variances, independent)
+        return cls(weights, episodes, cut_off, totals, variances, memoryless, single)
 
     @classmethod
-    def pooled(cls, attempts: IntArray, censored: BoolArray) -> StratumCounts:
+    def pooled(
+        cls, attempts: IntArray, censored: BoolArray, *, memoryless: bool = False
+    ) -> StratumCounts:
         """Puts all episodes into one stratum, for targets that are not listed."""
-        return cls.of(np.ones(1), np.zeros_like(attempts), attempts, censored, independent=False)
+        return cls.of(
+            np.ones(1),
+            np.zeros_like(attempts),
+            attempts,
+            censored,
+            memoryless=memoryless,
+            single=False,
+        )
 
     def regret(self) -> Estimate:
         """Returns the expected number of attempts, or a lower bound if cut-off episodes hide it."""
         successes = self.episodes - self.censored
-        if not self.censored.any() or (self.independent and successes.all()):
+        if not self.censored.any() or (self._are_geometric and successes.all()):
             return self._estimate(successes)
         # Counting a cut-off episode as a success understates the regret, but sampling error could
-        # undo that, so the bound is the interval's lower end.
-        low = self._estimate(self.episodes).low
+        # undo that, so the bound is the interval's lower end. A stratum needs no margin where so
+        # many attempts failed that even its highest plausible hit rate gives more than its mean.
+        failures = np.maximum(self.attempts - successes, 1)
+        highest_rates = scipy.special.betaincinv(successes + 1, failures, 1 - TAIL)
+        is_safe = self.memoryless & (highest_rates * self.attempts <= self.episodes)
+        low = self._estimate(self.episodes, is_safe).low
         return Estimate(low, Kind.LOWER_BOUND, low, math.inf)
 
-    def _estimate(self, successes: IntArray) -> Estimate:
+    @property
+    def _are_geometric(self) -> bool:
+        return self.memoryless and self.single
+
+    def _estimate(self, successes: IntArray, no_margin: BoolArray | bool = False) -> Estimate:
         # Attempts per success estimates the mean of independent attempts even where episodes are
         # cut off. The second term, which is 0 where none is, removes that ratio's first-order bias.
         solved = successes / self.episodes
@@ -137,10 +166,11 @@ class StratumCounts:
         geometric = odds * (1 + odds)
         dispersion = np.maximum(
             np.divide(self.variances, geometric, out=np.ones_like(odds), where=odds > 0),
-            1 if self.independent else np.minimum(1, _FEW_EPISODES / self.episodes),
+            1 if self._are_geometric else np.minimum(1, _FEW_EPISODES / self.episodes),
         )
         normal = -scipy.special.ndtri(TAIL)
         margins = normal * self.weights * np.sqrt(dispersion * geometric / successes)
+        margins = np.where(no_margin, 0, margins)
         excess, margin = float(self.weights @ odds), float(np.linalg.norm(margins))
         # On a log scale, so that it stays above one attempt.
         low = excess * math.exp(-margin / excess) if excess else 0.0
