@@ -134,6 +134,16 @@ def test_each_run_that_is_left_out_is_listed_with_the_reason(add, tmp_path):
         summarize(tmp_path / "nope")
 
 
+def test_a_finished_run_is_reported_while_its_extension_is_unfinished(add, tmp_path):
+    add(0, score=7)
+    extended = add(1, score=9, steps=40)
+    record = extended / "run.json"
+    record.write_text(record.read_text().replace('"model_steps": 40', '"model_steps": 20'))
+    report = summarize(tmp_path)
+    (group,) = report.groups
+    assert (report.left_out, group.curves["return"][:, -1].tolist()) == ([], [7, 4.5])
+
+
 def test_bounds_are_never_shown_as_exact(add, tmp_path):
     scores = {"worst_case": -np.inf, "against_width_0.1": -5.0, "regret": 7.0}
     for seed in (0, 1):
