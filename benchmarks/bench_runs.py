@@ -24,7 +24,7 @@ from meta_pomdp_baselines.runs.record import Record
 from meta_pomdp_baselines.runs.scores import score_run
 
 STEPS = 1_000_000
-ANT = RunSettings("sac", "Ant-v5", eval_every=STEPS * 10)
+ANT = RunSettings("sac", "Ant-v5", eval_every=STEPS * 10, preset="paper")
 
 
 def run() -> Iterator[Measurement]:
@@ -43,7 +43,7 @@ def run() -> Iterator[Measurement]:
 
 
 def _checkpoints(folder: Path) -> tuple[list[Measurement], int, int, int]:
-    learner = Learner(ANT, ANT.make_env(), "auto")
+    learner = Learner(ANT, ANT.make_env, "auto")
     agent, buffer = learner.agent, learner.agent.replay_buffer
     columns = [array for array in vars(buffer).values() if isinstance(array, np.ndarray)]
     rng = np.random.default_rng(0)

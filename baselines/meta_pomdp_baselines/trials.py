@@ -73,7 +73,7 @@ class Trial:
         given = env_kwargs or {}
         kwargs = _agreed("--env-kwarg", [kwargs | given for _, kwargs in own], given)
         if temperature is None:
-            fallback = default_temperature(env, kwargs, {})
+            fallback = default_temperature(env, kwargs, {}, "paper")
             temperature = _agreed("--temperature", [s.temperature for s, _ in own], fallback)
         temperature = checks.non_negative("temperature", temperature)
         kwargs = at_temperature(env, kwargs, temperature)

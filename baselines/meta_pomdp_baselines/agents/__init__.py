@@ -1,4 +1,4 @@
-"""Stable-Baselines3 (SB3) agents with the paper's settings and a faster update.
+"""Stable-Baselines3 (SB3) agents with tuned settings and a faster update.
 
 Importing this package loads nothing heavy: `make_agent` imports SB3 when it is called.
 """
@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from meta_pomdp_baselines.agents.table import AGENTS
 from meta_pomdp_baselines.extras import require
 
 if TYPE_CHECKING:
@@ -14,7 +15,8 @@ if TYPE_CHECKING:
     from stable_baselines3 import SAC, TD3
     from stable_baselines3.common.vec_env import VecEnv
 
-AGENT_NAMES = ("sac", "td3", "svg", "fictitious-play")
+AGENT_NAMES = tuple(AGENTS)
+PRESETS = ("fast", "paper")
 PRECISIONS = ("auto", "float32", "bfloat16")
 MAX_SEED = 2**32 - 1  # the most that SB3 can pass to `numpy.random.seed`
 
@@ -24,25 +26,29 @@ def make_agent(
     env: str | gym.Env[Any, Any] | VecEnv,
     *,
     seed: int | None = None,
+    preset: str | None = None,
     stock: bool = False,
     precision: str = "auto",
     temperature: float | None = None,
     **sb3_kwargs: Any,
 ) -> SAC | TD3:
-    """Returns an untrained SB3 agent with the settings of the paper's Figure 8.
+    """Returns an untrained SB3 agent.
 
     Args:
-        name: `sac`, `td3`, `svg` (SAC with no entropy term) or `fictitious-play` (SVG paid
-            `reward - temperature * log policy`, as the policy stood when it acted).
+        name: `sac`, `td3`, `svg` (SAC with no entropy term) or `fictitious-play` (SVG that
+            learns from `reward - temperature * log policy`).
         env: An id, an environment or an SB3 `VecEnv`, with a bounded `Box` of actions.
         seed: Seeds the environment and, as SB3 does, the global random generators.
+        preset: `fast` is tuned for the time to a good policy, and makes eight sub-environments of
+            an id. `paper` has the settings of the paper's Figure 8. The default is `fast` on
+            HalfCheetah, Hopper, Walker2d and Ant (`-v5`) and their Robust forms, else `paper`.
         stock: Use SB3's own update in place of the fast one.
         precision: Of the fast update's matrix products: `float32`, `bfloat16`, or `auto` for
             bfloat16 where it is faster. Weights are always float32. `agent.precision` tells
             which is in use.
         temperature: The weight of `sac`'s entropy term or of `fictitious-play`'s bonus, which
             SB3 calls `ent_coef`. By default it is that of the task's `TaskInfo`, such as 1 on a
-            MaxEnt variant, or else 0.2. It is 0 where an adversary already gives the bonus.
+            MaxEnt variant, or else the preset's. It is 0 where an adversary gives the bonus.
         **sb3_kwargs: Passed to SB3's `SAC` or `TD3`, over the defaults. `policy_kwargs` is
             merged with the default one, and `action_noise` may be the deviation of a Gaussian.
             `device` defaults to the CPU where the fast update applies, and else to SB3's choice.
@@ -55,6 +61,8 @@ def make_agent(
     from meta_pomdp_wrappers import checks
 
     checks.one_of("agent name", name, AGENT_NAMES)
+    if preset is not None:
+        checks.one_of("preset", preset, PRESETS)
     checks.one_of("precision", precision, PRECISIONS)
     if checks.flag("stock", stock) and precision == "bfloat16":
         raise ValueError("precision 'bfloat16' needs the fast update, which stock=True turns off")
@@ -65,4 +73,4 @@ def make_agent(
     require("baselines")
     from meta_pomdp_baselines.agents.factory import build
 
-    return build(name, env, seed, stock, precision, sb3_kwargs)
+    return build(name, env, seed, preset, stock, precision, sb3_kwargs)

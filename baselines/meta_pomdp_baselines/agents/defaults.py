@@ -19,8 +19,28 @@ COMMON: dict[str, Any] = {
     "policy_kwargs": {"net_arch": [256, 256]},
 }
 
-TD3_ONLY: dict[str, Any] = {"policy_delay": 2, "target_policy_noise": 0.2, "target_noise_clip": 0.5}
-TD3_EXPLORATION_NOISE = 0.1
+# The `fast` preset's changes. An update costs as much as dozens of simulator steps, so it makes
+# few updates, and large ones. The last three are options of `algorithms.Extended`.
+STEPS_PER_UPDATE = 8
+FAST: dict[str, Any] = {
+    "learning_rate": 1e-3,
+    "tau": 0.02,
+    "n_steps": 3,
+    "soft_returns": True,
+    "observation_min_std": 0.01,
+    "decay_updates": 1_000_000 // STEPS_PER_UPDATE,
+}
+
+# The tasks on which `fast` is the default, with its changes for each.
+FAST_BY_TASK: dict[str, dict[str, Any]] = {
+    "HalfCheetah-v5": {"n_steps": 1},
+    # At a discount of 0.99, sprinting and then falling is worth as much as hopping on.
+    "Hopper-v5": {"n_steps": 5, "gamma": 0.997},
+    "Walker2d-v5": {"n_steps": 2},
+    # Most of its observation is contact forces, which are nearly always 0 and must stay small. At a
+    # temperature of 0.2 the noise turns it over before it has learned to walk.
+    "Ant-v5": {"n_steps": 1, "observation_min_std": 1.0, "ent_coef": 0.05},
+}
 
 # The continuous search tasks are small, and reward only the end of an attempt.
 _SEARCH: dict[str, Any] = {
@@ -29,7 +49,7 @@ _SEARCH: dict[str, Any] = {
     "policy_kwargs": {"net_arch": [32, 32, 32], "n_critics": 1},
 }
 
-# Changes by id, over COMMON and over a task's own temperature and discount. Every pattern that
+# Changes by id, over the preset and over a task's own temperature and discount. Every pattern that
 # matches the task's `task_id`, or the id that it was made from, applies, later over earlier.
 BY_TASK: dict[str, dict[str, Any]] = {
     # The warm-up has to hit the rarest goal many times, or the agent may never return to it.
@@ -39,12 +59,20 @@ BY_TASK: dict[str, dict[str, Any]] = {
 }
 
 
-def default_settings(env_id: str | None, info: TaskInfo | None = None) -> dict[str, Any]:
+def default_preset(info: TaskInfo) -> str:
+    """Returns `fast` for the four robots and the tasks that are built on them, else `paper`."""
+    return "fast" if info.kind == "standard" and info.task_id in FAST_BY_TASK else "paper"
+
+
+def default_settings(
+    env_id: str | None, info: TaskInfo | None = None, preset: str | None = None
+) -> dict[str, Any]:
     """Returns the settings that all agents share on a task.
 
     Args:
         env_id: The id that the task is made from, if any.
         info: The task's record. By default it is that of `env_id`.
+        preset: `fast` or `paper`. By default it is the task's.
 
     Example:
         >>> default_settings("MetaPOMDP/PointMassMaxEnt-v0")["gamma"]
@@ -52,7 +80,10 @@ def default_settings(env_id: str | None, info: TaskInfo | None = None) -> dict[s
     """
     info = info or registered_info(env_id or "", {})
     own = {"ent_coef": info.temperature, "gamma": info.discount}
-    settings = COMMON | {key: value for key, value in own.items() if value is not None}
+    settings = dict(COMMON)
+    if (preset or default_preset(info)) == "fast":
+        settings |= FAST | FAST_BY_TASK.get(info.task_id or "", {})
+    settings |= {key: value for key, value in own.items() if value is not None}
     ids = [bare_id(each) for each in (info.task_id, env_id) if each]
     for pattern, changes in BY_TASK.items():
         if any(fnmatchcase(each, pattern) for each in ids):

@@ -1,30 +1,42 @@
-"""The paper's fictitious play: an agent with no entropy term, paid `-temperature * log policy`."""
+"""The paper's fictitious play: an agent with no entropy term, rewarded with `-log policy`."""
 
 import math
 from typing import Any
 
 import numpy as np
-import torch
-from stable_baselines3 import SAC
+from gymnasium import spaces
 from stable_baselines3.common.buffers import ReplayBuffer
-from stable_baselines3.common.noise import ActionNoise
 
-from meta_pomdp_wrappers.distributions.gaussian import tanh_log_prob
+from meta_pomdp_baselines.agents.algorithms import ExtendedSAC
+from meta_pomdp_baselines.agents.multi_step import MultiStepBuffer, rows_at
+from meta_pomdp_wrappers.actions import BoxActions
+from meta_pomdp_wrappers.distributions import TanhGaussian
+
+# An old action can be so unlikely under the current policy that its bonus overflows the critics.
+UNIFORM_WEIGHT = 1e-3
 
 
-class FictitiousPlay(SAC):
-    """SVG whose replay buffer holds `reward - temperature * log policy(action)`.
+class FictitiousPlay(ExtendedSAC):
+    """SVG that learns from `reward - temperature * log q(action)`, where `q` is its own policy.
 
-    The policy is the one that acted, which during the warm-up is uniform, and its density is on
-    `[-1, 1]`. Only the buffer sees the bonus: `Monitor` and callbacks see the nominal reward.
+    The density is on `[-1, 1]`. `Monitor` and callbacks see the nominal reward.
 
     Args:
-        *args: As for SB3's `SAC`.
+        *args: As for `ExtendedSAC`.
         temperature: The weight of the bonus.
-        **kwargs: As for SB3's `SAC`, without `ent_coef`.
+        current_policy: Whether `q` is the policy as it is when a batch is drawn, mixed with a
+            thousandth of the uniform one. Otherwise it is the policy that acted, and the bonus is
+            stored with the reward. The default is the value of `soft_returns`.
+        **kwargs: As for `ExtendedSAC`, without `ent_coef`.
     """
 
-    def __init__(self, *args: Any, temperature: float = 0.2, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        *args: Any,
+        temperature: float = 0.2,
+        current_policy: bool | None = None,
+        **kwargs: Any,
+    ) -> None:
         for setting in ("action_noise", "use_sde"):
             if kwargs.get(setting):
                 raise ValueError(
@@ -32,34 +44,36 @@ class FictitiousPlay(SAC):
                     "drawn from the policy's own density"
                 )
         self.temperature = temperature
-        super().__init__(*args, ent_coef=0.0, **kwargs)  # type: ignore[misc]
+        self.current_policy = (
+            kwargs.get("soft_returns", False) if current_policy is None else current_policy
+        )
+        super().__init__(*args, ent_coef=0.0, **kwargs)
 
-    def _sample_action(
-        self, learning_starts: int, action_noise: ActionNoise | None = None, n_envs: int = 1
-    ) -> tuple[np.ndarray, np.ndarray]:
-        if self.num_timesteps < learning_starts:
-            actions, scaled = super()._sample_action(learning_starts, action_noise, n_envs)
-            self._log_probs = np.full(n_envs, -scaled[0].size * math.log(2))
-            return actions, scaled
-        mean, log_std = self._gaussian(self._last_obs)
-        noise = torch.randn(mean.shape).numpy().astype(np.float64)
-        pre_tanh = mean + np.exp(log_std) * noise
-        self._log_probs = tanh_log_prob(pre_tanh, noise, log_std)
-        scaled = np.tanh(pre_tanh).astype(np.float32).reshape(-1, *self.action_space.shape or ())
-        return self.policy.unscale_action(scaled), scaled
+    def _needs_own_buffer(self) -> bool:
+        return self.current_policy or super()._needs_own_buffer()
 
-    def _gaussian(self, observations: Any) -> tuple[np.ndarray, np.ndarray]:
-        """Returns the actor's mean and log deviation before the tanh."""
-        with torch.no_grad():
-            tensor, _ = self.policy.obs_to_tensor(observations)
-            mean, log_std, _ = self.actor.get_action_dist_params(tensor)
-        return mean.cpu().numpy(), log_std.cpu().numpy()
+    def _needs_log_probs(self) -> bool:
+        return not self.current_policy
+
+    def _bonuses(self, indices: np.ndarray) -> np.ndarray | float:
+        if not (self.current_policy and self.temperature):
+            return 0.0
+        buffer, flat = self.replay_buffer, indices.ravel()
+        assert isinstance(buffer, MultiStepBuffer)
+        observations = rows_at(buffer.observations, flat, self._vec_normalize_env)
+        mean, log_std = self._gaussian(observations.reshape(-1, *buffer.obs_shape))
+        actions = rows_at(buffer.actions, flat)
+        box = BoxActions(spaces.Box(-1, 1, actions.shape[1:]))
+        policy = TanhGaussian(mean.astype(np.float64), log_std.astype(np.float64), box)
+        log_q = np.logaddexp(
+            policy.log_prob(actions) + math.log1p(-UNIFORM_WEIGHT),
+            math.log(UNIFORM_WEIGHT) - box.log_volume,
+        )
+        return -self.temperature * log_q.reshape(indices.shape)
 
     def _store_transition(self, replay_buffer: ReplayBuffer, *args: Any, **kwargs: Any) -> None:
         # Under VecNormalize, SB3 stores a reward other than the one it is passed.
         row = replay_buffer.pos
         super()._store_transition(replay_buffer, *args, **kwargs)
-        replay_buffer.rewards[row] -= self.temperature * self._log_probs
-
-    def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "_log_probs"]
+        if not self.current_policy:
+            replay_buffer.rewards[row] -= self.temperature * self._log_probs

@@ -5,11 +5,17 @@ from typing import Any
 
 import click
 
-from meta_pomdp_baselines.agents import PRECISIONS
+from meta_pomdp_baselines.agents import PRECISIONS, PRESETS
 from meta_pomdp_baselines.cli.values import count, env_kwarg_option, keywords
 
 # None stands for "not given", so the defaults live in `RunSettings` alone.
 _OPTIONS = (
+    click.option(
+        "--preset",
+        type=click.Choice(PRESETS),
+        help="fast is tuned for the time to a good policy, and paper has the paper's settings.  "
+        "[default: fast on HalfCheetah, Hopper, Walker2d and Ant, else paper]",
+    ),
     click.option(
         "--sb3-kwarg",
         "sb3_kwargs",
@@ -35,7 +41,9 @@ _OPTIONS = (
         help="Of the fast update's matrix products.  [default: auto]",
     ),
     click.option(
-        "--eval-every", type=count, help="Steps between rows of the curve.  [default: 10000]"
+        "--eval-every",
+        type=count,
+        help="Steps between rows of the curve.  [default: 10000, or 50000 under the fast preset]",
     ),
     click.option("--eval-episodes", type=count, help="Episodes behind each row.  [default: 10]"),
 )

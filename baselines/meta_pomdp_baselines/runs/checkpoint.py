@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from stable_baselines3.common.buffers import ReplayBuffer
 
 _COLUMNS = ("observations", "next_observations", "actions", "rewards", "dones", "timeouts")
+_OPTIONAL_COLUMNS = ("log_probs",)
 # Bounds the extra memory that loading takes.
 _SEGMENT_BYTES = 64 << 20
 _DAMAGE = (
@@ -49,7 +50,7 @@ class Checkpoint:
         self._segments: list[tuple[int, int]] = []
 
     def save(self, state: Arrays, transitions: int) -> None:
-        """Commits `state`, and the buffer as it stands after `transitions` have been added."""
+        """Commits `state`, and the buffer as it stands after `transitions` per sub-environment."""
         self._folder.mkdir(exist_ok=True)
         oldest = max(transitions - self._buffer.buffer_size, 0)
         kept = [(start, stop) for start, stop in self._segments if stop > oldest]
@@ -102,7 +103,7 @@ class Checkpoint:
         first = segment[0] % self._buffer.buffer_size
         rows = slice(first, first + segment[1] - segment[0])
         views: Arrays = {}
-        for name in _COLUMNS:
+        for name in (*_COLUMNS, *vars(self._buffer).keys() & _OPTIONAL_COLUMNS):
             column = getattr(self._buffer, name)
             if isinstance(column, dict):
                 views |= {f"{name}.{key}": array[rows] for key, array in column.items()}

@@ -17,6 +17,13 @@ from meta_pomdp_wrappers.atomic import delete_partial_files
 _LOCK_NAME = ".run.lock"
 
 
+def as_begun(settings: RunSettings, path: Path) -> RunSettings:
+    """Returns `settings`, under the preset of the run in `path` unless they chose one."""
+    if not (path / RECORD_NAME).is_file():
+        return settings
+    return settings.with_default_preset(Record.read(path / RECORD_NAME).settings.preset)
+
+
 def existing_record(path: Path, settings: RunSettings, steps: int) -> Record | None:
     """Returns the record of the run to go on with, or None for a free folder. Writes nothing."""
     if not path.exists():

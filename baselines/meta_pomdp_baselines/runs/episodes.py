@@ -11,46 +11,51 @@ import numpy as np
 from meta_pomdp_wrappers.adversaries import LearningAdversary
 
 Arrays = dict[str, np.ndarray]
-_ADVERSARY = "adversary."
 
 
 class ReplayableEpisodes(gym.Wrapper[Any, Any, Any, Any]):
     """Seeds each episode from its number, and remembers its actions.
 
     An environment's whole state is then that number and those actions, wherever it keeps its
-    random generators and its physics. Only a learning adversary outlives an episode, so its state
-    at the episode's start is kept too.
+    random generators and its physics. Only a learning adversary outlives an episode.
+
+    Args:
+        env: The task.
+        seed: The run's seed.
+        index: Which of the run's sub-environments this is.
     """
 
-    def __init__(self, env: gym.Env[Any, Any], seed: int) -> None:
+    def __init__(self, env: gym.Env[Any, Any], seed: int, index: int = 0) -> None:
         super().__init__(env)
-        self._seed = seed
+        self._seed, self._index = seed, index
         self._episode = -1
         self._actions: list[np.ndarray] = []
-        self._adversary_at_start: Arrays = {}
         self._restored = False
-        self._has_adversary = env.has_wrapper_attr("adversary") and isinstance(
-            self._adversary(), LearningAdversary
-        )
 
     @property
     def between_episodes(self) -> bool:
         return not self._actions
+
+    @property
+    def learning_adversary(self) -> LearningAdversary | None:
+        has_one = self.env.has_wrapper_attr("adversary")
+        adversary = self.env.get_wrapper_attr("adversary") if has_one else None
+        return adversary if isinstance(adversary, LearningAdversary) else None
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         """Starts the next episode, or returns to the point that `load_state_dict` gave."""
         replay = self._actions if self._restored else []
-        if not self._restored:
-            self._episode += 1
-            if self._has_adversary:
-                self._adversary_at_start = self._adversary().state_dict()
+        self._episode += not self._restored
         self._restored, self._actions = False, []
-        seed = int(np.random.SeedSequence([self._seed, self._episode]).generate_state(1)[0])
+        entropy = [self._seed, self._episode, self._index]
+        seed = int(np.random.SeedSequence(entropy).generate_state(1)[0])
+        adversary = self.learning_adversary
+        learned = adversary.state_dict() if adversary else {}
         observation, info = self.env.reset(seed=seed, options=options)
-        if self._has_adversary:  # A seeded reset makes it forget.
-            self._adversary().load_state_dict(self._adversary_at_start)
+        if adversary:  # A seeded reset makes it forget.
+            adversary.load_state_dict(learned)
         for action in replay:
             observation, _, terminated, truncated, info = self.step(action)
             if terminated or truncated:  # Another CPU's rounding can end the episode sooner.
@@ -62,18 +67,13 @@ class ReplayableEpisodes(gym.Wrapper[Any, Any, Any, Any]):
         return self.env.step(action)
 
     def state_dict(self) -> Arrays:
-        adversary = {_ADVERSARY + name: array for name, array in self._adversary_at_start.items()}
-        return {"episode": np.array(self._episode), "actions": np.array(self._actions), **adversary}
+        return {"episode": np.array(self._episode), "actions": np.array(self._actions)}
 
     def load_state_dict(self, state: Mapping[str, np.ndarray]) -> None:
         """Takes effect at the next `reset`."""
         self._episode = int(state["episode"])
         self._actions = list(state["actions"])
-        self._adversary_at_start = section(state, _ADVERSARY)
         self._restored = True
-
-    def _adversary(self) -> Any:
-        return self.env.get_wrapper_attr("adversary")
 
 
 def section(arrays: Mapping[str, np.ndarray], prefix: str) -> Arrays:

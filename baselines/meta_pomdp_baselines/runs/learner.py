@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from copy import deepcopy
 from operator import attrgetter
@@ -15,9 +15,13 @@ import numpy as np
 import torch
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.monitor import Monitor
 
 from meta_pomdp_baselines.agents import make_agent
-from meta_pomdp_baselines.agents.factory import OWN_BONUS
+from meta_pomdp_baselines.agents.defaults import STEPS_PER_UPDATE
+from meta_pomdp_baselines.agents.factory import PRESET_OPTIONS, count_sub_environments
+from meta_pomdp_baselines.agents.sub_environments import SubEnvironments
+from meta_pomdp_baselines.agents.table import AGENTS
 from meta_pomdp_baselines.random_state import get_random_state, set_random_state
 from meta_pomdp_baselines.runs.episodes import Arrays, ReplayableEpisodes, section
 from meta_pomdp_baselines.runs.settings import RunSettings
@@ -39,6 +43,7 @@ _HYPERPARAMETERS = (
     "target_policy_noise",
     "target_noise_clip",
 )
+_OPTIONS = (*PRESET_OPTIONS, "current_policy")
 
 
 @contextmanager
@@ -57,12 +62,12 @@ class _PausedError(Exception):
 
 
 class _PauseBetweenEpisodes(BaseCallback):
-    def __init__(self, episodes: ReplayableEpisodes) -> None:
+    def __init__(self, learner: Learner) -> None:
         super().__init__()
-        self._episodes = episodes
+        self._learner = learner
 
     def _on_rollout_start(self) -> None:
-        if self.n_calls and self._episodes.between_episodes:
+        if self.n_calls and self._learner.between_episodes:
             raise _PausedError
 
     def _on_step(self) -> bool:
@@ -72,26 +77,35 @@ class _PauseBetweenEpisodes(BaseCallback):
 class Learner:
     """Trains in stretches, between which its state can be saved and restored exactly.
 
-    `starts` is that of the run's record, if the run has trained before.
+    Args:
+        settings: What to train.
+        make_env: Makes a sub-environment, which the caller closes.
+        precision: As for `make_agent`.
+        starts: Those of the run's record, if the run has trained before.
     """
 
     def __init__(
         self,
         settings: RunSettings,
-        env: gym.Env[Any, Any],
+        make_env: Callable[[], gym.Env[Any, Any]],
         precision: str,
         starts: Sequence[Mapping[str, Any]] = (),
     ) -> None:
         self.settings = settings
-        self.episodes = ReplayableEpisodes(env, settings.seed)
+        # With the Monitor inside, a replay also restores the return of the episode under way.
+        self.envs = [
+            ReplayableEpisodes(Monitor(make_env()), settings.seed, index)
+            for index in range(count_sub_environments(settings.preset, settings.sb3_kwargs))
+        ]
         try:
             self.agent = make_agent(
                 settings.agent,
-                self.episodes,
+                SubEnvironments(self.envs),
                 seed=settings.seed,
+                preset=settings.preset,
                 stock=settings.stock,
                 precision=precision,
-                **_device_so_far(starts) | _agent_kwargs(settings, env),
+                **_device_so_far(starts) | _agent_kwargs(settings, self.envs[0]),
             )
         except (AssertionError, AttributeError, RuntimeError, MemoryError) as error:
             raise ValueError(
@@ -102,10 +116,18 @@ class Learner:
         self.agent.set_logger(Logger(None, []))
         self._reset()
 
+    @property
+    def between_episodes(self) -> bool:
+        return all(env.between_episodes for env in self.envs)
+
+    @property
+    def steps_per_update(self) -> int:
+        return STEPS_PER_UPDATE if self.settings.preset == "fast" else 1
+
     def learn_until(self, step: int, or_episode_end: bool = False) -> None:
-        """Trains to `step`, or just past it if `train_freq` is more than one step."""
+        """Trains to `step`, or just past it if a rollout is more than one step."""
         if (missing := step - self.agent.num_timesteps) > 0:
-            callback = _PauseBetweenEpisodes(self.episodes) if or_episode_end else None
+            callback = _PauseBetweenEpisodes(self) if or_episode_end else None
             with suppress(_PausedError):
                 # The class's own `learn` does not warn of a stretch that ends in the warm-up.
                 agent: Any = self.agent
@@ -121,6 +143,9 @@ class Learner:
             "net_arch": agent.policy.net_arch,
             "activation_fn": agent.policy.activation_fn.__name__,
             "n_critics": agent.critic.n_critics,
+            # Only those in use, so that a run without them pools with one that predates them.
+            **{name: value for name in _OPTIONS if (value := getattr(agent, name, None))},
+            **({"n_envs": agent.n_envs} if agent.n_envs > 1 else {}),
         }
 
     def model_zip(self) -> bytes:
@@ -141,10 +166,13 @@ class Learner:
             "warm_up_random": agent.action_space.np_random.bit_generator.state,
         }
         torch.save(state, file)
+        parts = {_prefix(index): env.state_dict() for index, env in enumerate(self.envs)}
+        if adversary := self.envs[0].learning_adversary:
+            parts["adversary."] = adversary.state_dict()
         return {
             "agent": np.frombuffer(file.getbuffer(), np.uint8),
             "observation": self._observation(),
-            **{f"env.{name}": array for name, array in self.episodes.state_dict().items()},
+            **{prefix + name: part[name] for prefix, part in parts.items() for name in part},
         }
 
     def load_state_dict(self, arrays: Mapping[str, np.ndarray]) -> None:
@@ -155,8 +183,7 @@ class Learner:
             attrgetter(name)(agent).detach().copy_(state["variables"][name])
         for name in _COUNTERS:
             setattr(agent, name, int(state["counters"][name]))
-        self.episodes.load_state_dict(section(arrays, "env."))
-        self._reset()
+        self._replay(arrays)
         if not np.array_equal(self._observation(), arrays["observation"], equal_nan=True):
             logging.getLogger(__name__).warning(
                 "%s did not repeat the episode under way, so this run will differ from an "
@@ -167,6 +194,19 @@ class Learner:
         agent.action_space.np_random.bit_generator.state = state["warm_up_random"]
         set_random_state(state["random"])
 
+    def _replay(self, arrays: Mapping[str, np.ndarray]) -> None:
+        """Brings each sub-environment back to where it stood in its episode."""
+        for index, env in enumerate(self.envs):
+            env.load_state_dict(section(arrays, _prefix(index)))
+        adversary = self.envs[0].learning_adversary
+        # Format 1 holds the adversary from the episode's start, and the replay updates it.
+        at_start = section(arrays, "env.adversary.")
+        if adversary and at_start:
+            adversary.load_state_dict(at_start)
+        self._reset()
+        if adversary and not at_start:
+            adversary.load_state_dict(section(arrays, "adversary."))
+
     def _reset(self) -> None:
         assert self.agent.env is not None
         self.agent._last_obs = self.agent.env.reset()  # type: ignore[assignment]
@@ -175,6 +215,10 @@ class Learner:
         observation = self.agent._last_obs
         parts = observation.values() if isinstance(observation, dict) else [np.asarray(observation)]
         return np.concatenate([np.ravel(part) for part in parts])
+
+
+def _prefix(index: int) -> str:
+    return f"env{index or ''}."
 
 
 def _device_so_far(starts: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
@@ -187,7 +231,7 @@ def _agent_kwargs(settings: RunSettings, env: gym.Env[Any, Any]) -> dict[str, An
     """Returns `sb3_kwargs` in the forms that SB3 needs and plain data lacks."""
     kwargs = deepcopy(settings.sb3_kwargs)
     info = get_task_info(env)
-    if settings.agent in OWN_BONUS and not info.adversary_temperature:
+    if AGENTS[settings.agent].own_bonus and not info.adversary_temperature:
         temperature = kwargs.setdefault("ent_coef", settings.temperature)
         if info.kind == "maxent" and temperature != info.temperature:
             logging.getLogger(__name__).warning(

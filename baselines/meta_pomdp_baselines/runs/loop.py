@@ -29,7 +29,7 @@ from meta_pomdp_wrappers.evaluation.endless import EndlessEpisodeWarning
 # A checkpoint waits for the end of an episode, where nothing has to be replayed, but not for ever.
 CHECKPOINT_SECONDS = 30.0
 LATEST_CHECKPOINT_SECONDS = 50.0
-_STRETCH = 25  # steps between two looks at the clock and the signals
+_STRETCH = 25  # updates between two looks at the clock and the signals
 
 
 class Loop:
@@ -39,7 +39,7 @@ class Loop:
         self._learner, self._path, self._steps = learner, path, steps
         self.step = 0
         self._rows: list[dict[str, float]] = []
-        self._meta_pomdp = find_meta_pomdp(learner.settings.env, learner.episodes)
+        self._meta_pomdp = find_meta_pomdp(learner.settings.env, learner.envs[0])
         assert learner.agent.replay_buffer is not None
         self._checkpoint = Checkpoint(path / CHECKPOINT_NAME, learner.agent.replay_buffer)
         self._checkpoint.load(self._restore)
@@ -79,7 +79,8 @@ class Loop:
         """Commits the run as it stands."""
         progress = json.dumps({"step": self.step, "curve": self._rows}).encode()
         state = self._learner.state_dict() | {"progress": np.frombuffer(progress, np.uint8)}
-        self._checkpoint.save(state, self._learner.agent.num_timesteps)
+        agent = self._learner.agent
+        self._checkpoint.save(state, agent.num_timesteps // agent.n_envs)
         self.saved_step, self._saved_at = self.step, time.monotonic()
 
     def _save_if_trained(self) -> None:
@@ -98,15 +99,13 @@ class Loop:
         waited = time.monotonic() - self._saved_at
         is_due = waited >= CHECKPOINT_SECONDS
         next_row = len(self._rows) * self._learner.settings.eval_every
-        target = min(self.step + _STRETCH, next_row, self._steps)
+        target = min(self.step + _STRETCH * self._learner.steps_per_update, next_row, self._steps)
         # An abandoned stretch may end inside an update, so the last checkpoint has to stand.
         signals.interruptible(
             lambda: self._learner.learn_until(target, or_episode_end=is_due), GRACE_SECONDS
         )
         self.step = min(target, self._learner.agent.num_timesteps)
-        if is_due and (
-            self._learner.episodes.between_episodes or waited >= LATEST_CHECKPOINT_SECONDS
-        ):
+        if is_due and (self._learner.between_episodes or waited >= LATEST_CHECKPOINT_SECONDS):
             self.save_checkpoint()
 
     def _score(self, bar: tqdm[Any], signals: Signals) -> dict[str, float]:

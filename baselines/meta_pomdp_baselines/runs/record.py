@@ -7,12 +7,13 @@ from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
+from meta_pomdp_baselines.agents import PRESETS
 from meta_pomdp_baselines.runs.settings import RunSettings
 from meta_pomdp_wrappers import checks
 from meta_pomdp_wrappers.atomic import replacing
 from meta_pomdp_wrappers.limits import MIB, check_bytes
 
-FORMAT = 1
+FORMAT = 2
 RECORD_NAME = "run.json"
 _MAX_BYTES = 16 * MIB
 
@@ -53,7 +54,7 @@ class Record:
             data = json.loads(path.read_bytes())
             version = checks.integer("format", _entries("it", data, ["format"])["format"])
             if version <= FORMAT:
-                return cls._parse(data)
+                return cls._parse(data, version)
         except (ValueError, TypeError, RecursionError) as error:
             raise ValueError(f"{path} is damaged: {error}") from None
         raise ValueError(
@@ -62,11 +63,14 @@ class Record:
         )
 
     @classmethod
-    def _parse(cls, data: dict[str, Any]) -> Record:
+    def _parse(cls, data: dict[str, Any], version: int) -> Record:
         entries = _entries("it", data, [field.name for field in fields(cls)])
         names = [field.name for field in fields(RunSettings)]
+        if version == 1:  # It has no presets, and always used the paper's settings.
+            entries["settings"] = {"preset": "paper", **_object("settings", entries["settings"])}
         settings = _entries("settings", entries["settings"], names)
-        # To find a default temperature, `RunSettings` would import the module that the id names.
+        # To find the defaults of these, `RunSettings` would import the module that the id names.
+        checks.one_of("preset", settings["preset"], PRESETS)
         checks.non_negative("temperature", settings["temperature"])
         entries["settings"] = RunSettings(**settings)
         checks.integer("steps", entries["steps"])
@@ -81,9 +85,13 @@ class Record:
         return cls(**entries)
 
 
-def _entries(what: str, data: Any, names: list[str]) -> dict[str, Any]:
+def _object(what: str, data: Any) -> dict[str, Any]:
     if not isinstance(data, dict):
         raise TypeError(f"{what} must be a JSON object, got {type(data).__name__}")
-    if missing := [name for name in names if name not in data]:
+    return data
+
+
+def _entries(what: str, data: Any, names: list[str]) -> dict[str, Any]:
+    if missing := [name for name in names if name not in _object(what, data)]:
         raise ValueError(f"{what} lacks {', '.join(missing)}")
     return {name: data[name] for name in names}

@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
+from meta_pomdp_baselines.agents.table import AGENTS
 from meta_pomdp_baselines.runs.settings import RunSettings
 from meta_pomdp_baselines.scoring import regret_scores, return_scores
 from meta_pomdp_baselines.tasks import Search, task_source
@@ -28,7 +29,8 @@ def score_run(
             seed=settings.seed,
         )
         scores = score(agent)
-        greedy = scores if settings.agent == "td3" else score(SB3Policy(agent, deterministic=True))
+        has_noise = not AGENTS[settings.agent].is_deterministic
+        greedy = score(SB3Policy(agent, deterministic=True)) if has_noise else scores
         scores["deterministic_return"] = greedy["return"]
     if meta_pomdp is not None:
         scores |= regret_scores(

@@ -5,15 +5,15 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping
 from copy import deepcopy
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from numbers import Real
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
-from meta_pomdp_baselines.agents import AGENT_NAMES, MAX_SEED, PRECISIONS
-from meta_pomdp_baselines.agents.defaults import default_settings
+from meta_pomdp_baselines.agents import AGENT_NAMES, MAX_SEED, PRECISIONS, PRESETS
+from meta_pomdp_baselines.agents.defaults import default_preset, default_settings
 from meta_pomdp_baselines.tasks import (
     adversary_temperature,
     at_temperature,
@@ -24,9 +24,12 @@ from meta_pomdp_wrappers import checks
 from meta_pomdp_wrappers.making import bare_id
 
 MAX_EVAL_EPISODES = 1_000_000
+# Under `fast`, a row every 10,000 steps would take more than half as long as the training.
+EVAL_EVERY = {"fast": 50_000, "paper": 10_000}
 _NOT_FOR_SB3_KWARGS = {
     "env": "it is a setting of the run itself",
     "seed": "it is a setting of the run itself",
+    "preset": "it is a setting of the run itself",
     "stock": "it is a setting of the run itself",
     "precision": "it is a setting of the run itself",
     "temperature": "it is a setting of the run itself",
@@ -51,8 +54,11 @@ class RunSettings:
             a task that is registered as a function, or whose class has a `task_info`, is made once.
         stock: Use SB3's own update in place of the fast one.
         precision: `auto`, `float32` or `bfloat16`.
-        eval_every: Steps between two rows of the learning curve.
+        eval_every: Steps between two rows of the learning curve: by default 10,000, or 50,000 under
+            the `fast` preset.
         eval_episodes: Episodes behind each return in the curve. Regret takes ten times as many.
+        preset: `fast` or `paper`, as for `make_agent`. By default it is the task's, except that a
+            run that has begun goes on under its own.
 
     Example:
         >>> RunSettings("sac", "Hopper-v5", seed=3).temperature
@@ -69,6 +75,7 @@ class RunSettings:
     precision: str
     eval_every: int
     eval_episodes: int
+    preset: str
 
     def __init__(
         self,
@@ -81,8 +88,9 @@ class RunSettings:
         temperature: float | None = None,
         stock: bool = False,
         precision: str = "auto",
-        eval_every: int = 10_000,
+        eval_every: int | None = None,
         eval_episodes: int = 10,
+        preset: str | None = None,
     ) -> None:
         if not isinstance(env, str) or not env:
             raise TypeError(f"env must be a Gymnasium id, got {env!r}")
@@ -94,9 +102,17 @@ class RunSettings:
         for key, value in _flatten(sb3_kwargs).items():
             if key.endswith("_class") and value is not None:
                 raise ValueError(f"sb3_kwargs cannot hold {key}: for a class, use make_agent")
+        by_preset = {"preset": preset, "temperature": temperature, "eval_every": eval_every}
+        if preset is None:
+            preset = default_preset(registered_info(env, env_kwargs))
+        preset = checks.one_of("preset", preset, PRESETS)
         if temperature is None:
-            temperature = default_temperature(env, env_kwargs, sb3_kwargs)
+            temperature = default_temperature(env, env_kwargs, sb3_kwargs, preset)
+        if eval_every is None:
+            eval_every = EVAL_EVERY[preset]
         vars(self).update(
+            _defaulted=[name for name, value in by_preset.items() if value is None],
+            preset=preset,
             agent=checks.one_of("agent", agent, AGENT_NAMES),
             env=env,
             seed=checks.integer("seed", seed, minimum=0, maximum=MAX_SEED),
@@ -108,6 +124,14 @@ class RunSettings:
             eval_every=checks.integer("eval_every", eval_every),
             eval_episodes=checks.integer("eval_episodes", eval_episodes, maximum=MAX_EVAL_EPISODES),
         )
+
+    def with_default_preset(self, preset: str) -> RunSettings:
+        """Returns the settings that the same arguments would give if `preset` were the default."""
+        defaulted = vars(self)["_defaulted"]
+        if "preset" not in defaulted:
+            return self
+        changes: dict[str, Any] = dict.fromkeys(defaulted) | {"preset": preset}
+        return replace(self, **changes)
 
     def make_env(self) -> gym.Env[Any, Any]:
         """Makes the task. For settings from a folder, ask `RunFolder.env_id` first."""
@@ -156,7 +180,7 @@ def _plain_data(name: str, value: Mapping[str, Any] | None) -> dict[str, Any]:
 
 
 def default_temperature(
-    env: str, env_kwargs: Mapping[str, Any], sb3_kwargs: Mapping[str, Any]
+    env: str, env_kwargs: Mapping[str, Any], sb3_kwargs: Mapping[str, Any], preset: str
 ) -> Any:
     """Returns the temperature that a task, or its arguments, or SB3's, imply."""
     if (of_adversary := adversary_temperature(env, env_kwargs)) is not None:
@@ -164,4 +188,4 @@ def default_temperature(
     ent_coef = sb3_kwargs.get("ent_coef")
     if isinstance(ent_coef, Real) and ent_coef:
         return ent_coef
-    return default_settings(env, registered_info(env, env_kwargs))["ent_coef"]
+    return default_settings(env, registered_info(env, env_kwargs), preset)["ent_coef"]

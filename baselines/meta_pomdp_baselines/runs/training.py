@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import logging
-from contextlib import closing, suppress
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -13,7 +15,7 @@ import gymnasium as gym
 
 from meta_pomdp_baselines.extras import require
 from meta_pomdp_baselines.runs import results
-from meta_pomdp_baselines.runs.claim import differences, existing_record, locked
+from meta_pomdp_baselines.runs.claim import as_begun, differences, existing_record, locked
 from meta_pomdp_baselines.runs.folder import CURVE_NAME, RunFolder, can_resume_to
 from meta_pomdp_baselines.runs.record import RECORD_NAME, Record
 from meta_pomdp_baselines.runs.settings import RunSettings
@@ -64,10 +66,18 @@ def train(
     steps = checks.integer("steps", steps)
     wait = checks.non_negative("wait", wait)
     path = checks.path("out", out).absolute()
+    settings = as_begun(settings, path)
     if not settle_if_done(settings, path, steps):
         require("baselines")
-        with closing(settings.make_env()) as env:
-            _train(settings, env, path, steps, progress, wait)
+        with ExitStack() as envs:
+            _train(
+                settings,
+                lambda: envs.enter_context(settings.make_env()),
+                path,
+                steps,
+                progress,
+                wait,
+            )
     return RunFolder(out).last_finished()
 
 
@@ -104,7 +114,7 @@ def _is_done(path: Path, record: Record, steps: int) -> bool:
 
 def _train(
     settings: RunSettings,
-    env: gym.Env[Any, Any],
+    make_env: Callable[[], gym.Env[Any, Any]],
     path: Path,
     steps: int,
     progress: bool,
@@ -119,7 +129,7 @@ def _train(
     precision = precision_here(settings.precision, starts)
     # The agent comes first, so that settings that it refuses leave no folder behind.
     with one_thread():
-        learner = Learner(settings, env, precision, starts)
+        learner = Learner(settings, make_env, precision, starts)
     with one_thread(), locked(path, wait):
         in_force = learner.hyperparameters()
         record = existing_record(path, settings, steps) or Record(
@@ -151,9 +161,13 @@ def _train(
                 learner.agent.learning_starts,
             )
         with deferred_signals() as signals:
-            if files := loop.run(progress, signals):
+            began = time.process_time()
+            files = loop.run(progress, signals)
+            starts[-1]["cpu_seconds"] = round(time.process_time() - began, 1)
+            if files:
                 results.commit(path, record, steps, {name: files[name] for name in wanted})
             else:
+                record.write(path / RECORD_NAME)
                 _logger.warning(
                     "Saved step %d of %d in %s. The same command resumes it.",
                     loop.saved_step,

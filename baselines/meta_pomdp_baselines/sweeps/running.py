@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError, Future
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from itertools import takewhile
 from os import PathLike
@@ -15,6 +16,7 @@ from queue import Empty, SimpleQueue
 from tqdm import tqdm
 
 from meta_pomdp_baselines.extras import require
+from meta_pomdp_baselines.runs.claim import as_begun
 from meta_pomdp_baselines.runs.training import settle_if_done
 from meta_pomdp_baselines.signals import GRACE_SECONDS, Signals, deferred_signals
 from meta_pomdp_baselines.sweeps.jobs import Job, Outcome
@@ -83,6 +85,7 @@ def _left_to_train(jobs: list[Job], out: Path, report: Report) -> list[Job]:
     left = []
     for job in jobs:
         try:
+            job = replace(job, settings=as_begun(job.settings, out / job.name))
             is_done = settle_if_done(job.settings, out / job.name, job.steps)
         except (ValueError, OSError) as error:
             report(Outcome(job, "failed", str(error)))

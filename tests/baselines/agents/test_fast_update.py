@@ -102,6 +102,7 @@ SETTINGS = {
     },
     "three envs": lambda: {"env": make_vec_env(Drift, 3)},
     "normalized": lambda: {"env": normalized()},
+    "fast preset": lambda: {"preset": "fast", "env": make_vec_env(Drift, 4), "learning_starts": 8},
     "matrices": lambda: {"env": Drift((2, 3), gym.spaces.Box(-2, 2, (2, 2)))},
     "one action": lambda: {"env": Drift((1,), gym.spaces.Box(-2, 2, (1,), np.float64))},
 }
@@ -109,6 +110,7 @@ CASES = [(name, key, make) for name in ("sac", "td3") for key, make in SETTINGS.
     ("svg", "defaults", dict),
     ("fictitious-play", "defaults", dict),
     ("fictitious-play", "three envs", SETTINGS["three envs"]),
+    ("fictitious-play", "fast preset", SETTINGS["fast preset"]),
     ("sac", "learned temperature", lambda: {"ent_coef": "auto_0.5", "learning_rate": 1e-2}),
     ("sac", "slow targets", lambda: {"gradient_steps": 3, "target_update_interval": 2}),
     ("td3", "delay", lambda: {"policy_delay": 3, "target_policy_noise": 1.0, "gradient_steps": 3}),

@@ -143,7 +143,7 @@ def test_a_stock_agent_is_saved_without_the_warning_and_a_copy_learns_on_its_own
 
 def test_a_runs_stretches_do_not_warn():
     run = RunSettings("sac", "Pendulum-v1")
-    learner = Learner(run, run.make_env(), "float32")
+    learner = Learner(run, run.make_env, "float32")
     with warnings.catch_warnings(action="error"):
         learner.learn_until(25)
     assert learner.agent.num_timesteps == 25
@@ -206,5 +206,5 @@ def test_the_default_device_is_the_cpu_where_the_fast_update_applies(name, optio
 )
 def test_a_resumed_run_keeps_its_device(options, before, device):
     run = RunSettings("sac", "Pendulum-v1", **options)
-    learner = Learner(run, run.make_env(), "float32", [{"step": 0, "device": before}])
+    learner = Learner(run, run.make_env, "float32", [{"step": 0, "device": before}])
     assert learner.agent.device.type == device

@@ -3,6 +3,7 @@
 import json
 import shlex
 import shutil
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,9 @@ import pytest
 
 from meta_pomdp_baselines.cli import main
 from meta_pomdp_baselines.reporting import summarize
-from meta_pomdp_baselines.runs import RunFolder
+from meta_pomdp_baselines.runs import RunFolder, RunSettings
+from meta_pomdp_baselines.runs import train as train_run
+from meta_pomdp_baselines.sweeps import Job, sweep
 from tests.baselines.runs.toy_runs import contents, result
 
 pytestmark = pytest.mark.filterwarnings("ignore:sac leaves out")
@@ -71,5 +74,17 @@ def test_it_is_extended(out):
         assert run.curve()[name][:2].tolist() == column[:2].tolist()
     assert result(out)[0] != result(RELEASED)[0]
     with np.load(out / "checkpoint" / "state.npz") as state:
-        # The adversary has kept the two episodes that it had seen, and has added a third.
-        assert state["env.adversary.filled"] == 24
+        # The adversary has kept the 20 steps that it had seen, and has added five.
+        assert state["adversary.filled"] == 25
+    assert (run.settings.preset, run.record.hyperparameters["learning_rate"]) == ("paper", 3e-4)
+
+
+def test_a_sweep_goes_on_under_its_preset_but_an_explicit_one_is_refused(tmp_path):
+    recorded = asdict(RunFolder(RELEASED).settings)
+    job = Job(RunSettings(**recorded | {"preset": None}), 25)
+    assert job.settings.preset == "fast"
+    shutil.copytree(RELEASED, tmp_path / job.name)
+    with pytest.raises(ValueError, match="preset is 'paper' there and 'fast' here"):
+        train_run(replace(job.settings, preset="fast"), tmp_path / job.name, steps=25)
+    assert [outcome.status for outcome in sweep([job], tmp_path)] == ["trained"]
+    assert RunFolder(tmp_path / job.name).settings == RunFolder(RELEASED).settings

@@ -9,6 +9,7 @@ import signal
 import time
 import warnings
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import gymnasium as gym
@@ -22,11 +23,11 @@ from meta_pomdp_baselines.callbacks import WorstCaseCallback
 from meta_pomdp_baselines.runs import RunFolder, loop, train
 from meta_pomdp_baselines.runs.learner import Learner
 from meta_pomdp_wrappers.evaluation import endless
-from tests.baselines.runs.toy_runs import ENDLESS, STEPS, result, tiny
+from tests.baselines.runs.toy_runs import ENDLESS, STEPS, TINY, result, tiny
 
 CASES = {
     "toy": tiny(),
-    "adversary": tiny("svg", "MetaPOMDP/RobustHopper-v0"),
+    "adversary": tiny("svg", "MetaPOMDP/RobustHopper-v0", preset="paper"),
 }
 
 
@@ -214,7 +215,7 @@ def test_an_endless_episode_does_not_hold_back_checkpoints(tmp_path, monkeypatch
         pytest.param(tiny(sb3_kwargs={"train_freq": [1, "episode"]}), id="1 episode a rollout"),
         pytest.param(tiny(sb3_kwargs={"use_sde": True, "train_freq": 5}), id="gSDE"),
         pytest.param(tiny(env_kwargs={"dict_observations": True}), id="dict observations"),
-        pytest.param(tiny("svg", "MetaPOMDP/RobustHopper-v0"), id="adversary"),
+        pytest.param(tiny("svg", "MetaPOMDP/RobustHopper-v0", preset="paper"), id="adversary"),
         pytest.param(
             tiny(env="MetaPOMDP/PointMass-v0", env_kwargs={"max_attempts": 3}), id="meta-POMDP"
         ),
@@ -227,6 +228,26 @@ def test_an_extended_run_equals_an_unbroken_longer_one(settings, tmp_path):
         run = train(settings, tmp_path / "extended", steps=steps)
         assert run.curve()["step"][-1] == steps
     assert [start["step"] for start in run.record.starts] == [0, 50, 63]
+    assert result(tmp_path / "extended") == result(tmp_path / "unbroken")
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        pytest.param(tiny(preset="fast"), id="sac"),
+        pytest.param(tiny("td3", preset="fast"), id="td3"),
+        pytest.param(tiny("fictitious-play", preset="fast"), id="fictitious play"),
+        pytest.param(tiny(preset="fast", stock=True), id="stock"),
+        pytest.param(tiny("svg", "MetaPOMDP/RobustHopper-v0"), id="shared adversary"),
+    ],
+)
+def test_eight_sub_environments_resume_in_mid_episode(settings, tmp_path):
+    # The statistics of the observations change at step 400, after the ring has wrapped.
+    settings = replace(settings, eval_every=250, sb3_kwargs=TINY | {"buffer_size": 300})
+    train(settings, tmp_path / "unbroken", steps=500)
+    for steps in (20, 203, 420, 500):
+        run = train(settings, tmp_path / "extended", steps=steps)
+    assert run.record.hyperparameters["n_envs"] == 8
     assert result(tmp_path / "extended") == result(tmp_path / "unbroken")
 
 

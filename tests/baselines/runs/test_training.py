@@ -211,7 +211,7 @@ def test_settings_become_plain_data():
     ],
 )
 def test_the_temperature_of_training_and_of_scoring(settings, scored_at, ent_coef):
-    learner = Learner(settings, settings.make_env(), "auto")
+    learner = Learner(settings, settings.make_env, "auto")
     assert (settings.temperature, learner.agent.ent_coef) == (scored_at, ent_coef)
 
 
@@ -223,8 +223,8 @@ def test_on_a_robust_task_the_temperature_is_the_adversarys(options):
     env = "MetaPOMDP/RobustHopper-v0"
     settings = tiny(env=env, **options)
     expected = 0.7 if options else gym.make(env).get_wrapper_attr("temperature")
-    learner = Learner(settings, settings.make_env(), "auto")
-    assert learner.episodes.get_wrapper_attr("temperature") == settings.temperature == expected
+    learner = Learner(settings, settings.make_env, "auto")
+    assert learner.envs[0].get_wrapper_attr("temperature") == settings.temperature == expected
     assert learner.agent.ent_coef == 0
 
 
@@ -232,7 +232,7 @@ def test_a_tasks_own_temperature_and_adversary_are_not_taken_for_ours():
     settings = tiny(temperature=0.5)
     env = settings.make_env()
     env.unwrapped.temperature, env.unwrapped.adversary = 21.0, torch.nn.Linear(1, 1)
-    learner = Learner(settings, env, "auto")
+    learner = Learner(settings, lambda: env, "auto")
     learner.load_state_dict(state := learner.state_dict())
     assert learner.agent.ent_coef == 0.5
     assert not any("adversary" in name for name in state)
@@ -246,7 +246,7 @@ def edit_record(out, **changes):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"format": 2, "settings": None}, "has format 2.*upgrade"),
+        ({"format": 3, "settings": None}, "has format 3.*upgrade"),
         ({"format": "1"}, "damaged: format must be an integer"),
         ({"settings": {"agent": "sac"}}, "damaged: settings lacks env, seed"),
         ({"steps": 0}, "damaged: steps must be at least 1"),
@@ -284,7 +284,7 @@ def test_an_id_that_imports_a_module_must_come_from_the_user(out):
     with pytest.raises(ValueError, match="would import a module"):
         run.env_id()
     settings = json.loads((out / "run.json").read_text())["settings"]
-    edit_record(out, settings=settings | {"env": "no_such_module:Ant-v5", "temperature": None})
+    edit_record(out, settings=settings | {"env": "no_such_module:Ant-v5"})
     assert RunFolder(out).settings.env == "no_such_module:Ant-v5"
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from os import PathLike
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 import gymnasium as gym
 
 from meta_pomdp_wrappers.adversaries.learning import LearningAdversary
-from meta_pomdp_wrappers.base import TaskWrapper
+from meta_pomdp_wrappers.base import TaskWrapper, layers
 from meta_pomdp_wrappers.batches import snapshot
 from meta_pomdp_wrappers.policies import ByReference, as_density
 from meta_pomdp_wrappers.policies.adapt import Spaces
@@ -75,6 +75,14 @@ class OpposedWrapper(TaskWrapper):
             self._opponent.start_over()
         self._observation = snapshot(observation)
         return observation, info
+
+
+def share_adversaries(envs: Sequence[gym.Env[Any, Any]]) -> None:
+    """Makes environments that were built alike play against the adversaries of the first."""
+    wrappers = [[each for each in layers(env) if isinstance(each, OpposedWrapper)] for env in envs]
+    for first, *others in zip(*wrappers, strict=True):
+        for other in others:
+            other._opponent = first._opponent
 
 
 def unpayable(action: Any, log_q: float) -> ValueError:

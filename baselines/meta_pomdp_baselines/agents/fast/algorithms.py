@@ -6,12 +6,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from stable_baselines3 import SAC, TD3
-from stable_baselines3.common.noise import ActionNoise, NormalActionNoise
-from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.noise import ActionNoise, NormalActionNoise, VectorizedActionNoise
 from stable_baselines3.common.policies import ContinuousCritic
 from stable_baselines3.common.type_aliases import RolloutReturn
 
+from meta_pomdp_baselines.agents.algorithms import Extended, ExtendedSAC, ExtendedTD3
 from meta_pomdp_baselines.agents.fast import products
 from meta_pomdp_baselines.agents.fast.batches import float_rows, sample_batch
 from meta_pomdp_baselines.agents.fast.coverage import reason_not_covered
@@ -20,7 +19,7 @@ from meta_pomdp_baselines.agents.fast.updates import SacUpdate, Td3Update, clip
 from meta_pomdp_baselines.agents.fictitious_play import FictitiousPlay
 
 
-class FastAlgorithm(OffPolicyAlgorithm):
+class FastAlgorithm(Extended):
     """Replaces the update of the SB3 class that follows it among a class's bases.
 
     Args:
@@ -59,6 +58,11 @@ class FastAlgorithm(OffPolicyAlgorithm):
                 batch = sample_batch(
                     self.replay_buffer, batch_size, self.gamma, self._vec_normalize_env
                 )
+                if self.statistics is not None:
+                    batch = batch._replace(
+                        observations=self.statistics.standardize(batch.observations),
+                        next_observations=self.statistics.standardize(batch.next_observations),
+                    )
                 for key, value in self._update.step(batch, index).items():
                     logs[key].append(value)
         self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
@@ -103,14 +107,18 @@ class FastAlgorithm(OffPolicyAlgorithm):
     def _sample_action(
         self, learning_starts: int, action_noise: ActionNoise | None = None, n_envs: int = 1
     ) -> tuple[np.ndarray, np.ndarray]:
-        if self._update is None or self.num_timesteps < learning_starts:
+        if self._update is None or self.num_timesteps < learning_starts or self._needs_log_probs():
             return super()._sample_action(learning_starts, action_noise, n_envs)
         with torch.inference_mode():
-            scaled = self._update.act(float_rows(self._last_obs))
+            scaled = self._update.act(self._features(self._last_obs))
         scaled = scaled.reshape(-1, *self.action_space.shape or ())
         if action_noise is not None:
             scaled = clip(scaled + _draw(action_noise), -1, 1)
         return self.policy.unscale_action(scaled), scaled
+
+    def _features(self, observations: Any) -> np.ndarray:
+        rows = float_rows(observations)
+        return rows if self.statistics is None else self.statistics.standardize(rows)
 
     def _excluded_save_params(self) -> list[str]:
         # These suit one machine, and `_update` would make the file need this package.
@@ -124,30 +132,32 @@ class FastAlgorithm(OffPolicyAlgorithm):
         return super()._excluded_save_params() + ours
 
 
-class FastSAC(FastAlgorithm, SAC):
+class FastSAC(FastAlgorithm, ExtendedSAC):
     """SB3's `SAC` with the fast update. With `ent_coef=0` it is the paper's SVG."""
 
     _update_class = SacUpdate
-
-
-class FastTD3(FastAlgorithm, TD3):
-    """SB3's `TD3` with the fast update."""
-
-    _update_class = Td3Update
-
-
-class FastFictitiousPlay(FictitiousPlay, FastSAC):
-    """`FictitiousPlay` with the fast update."""
 
     def _gaussian(self, observations: Any) -> tuple[np.ndarray, np.ndarray]:
         if self._update is None:
             return super()._gaussian(observations)
         with torch.inference_mode():
-            return self._update.gaussian(float_rows(observations))
+            return self._update.gaussian(self._features(observations))
+
+
+class FastTD3(FastAlgorithm, ExtendedTD3):
+    """SB3's `TD3` with the fast update."""
+
+    _update_class = Td3Update
+
+
+class FastFictitiousPlay(FastSAC, FictitiousPlay):
+    """`FictitiousPlay` with the fast update."""
 
 
 def _draw(noise: ActionNoise) -> np.ndarray:
     """Returns `noise()`. Gaussian noise gets the same numbers without NumPy's slow checks."""
+    if type(noise) is VectorizedActionNoise:
+        return np.array([_draw(each) for each in noise.noises])
     if type(noise) is not NormalActionNoise:
         return noise()
     normal = np.random.standard_normal(np.broadcast(noise._mu, noise._sigma).shape)  # noqa: NPY002

@@ -1,42 +1,31 @@
 """Draws a batch from a replay buffer, as float32 NumPy arrays."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.vec_env import VecNormalize
 
-
-class Batch(NamedTuple):
-    """Transitions, one a row. `discounts` is 0 where the episode terminated."""
-
-    observations: np.ndarray
-    actions: np.ndarray
-    rewards: np.ndarray
-    next_observations: np.ndarray
-    discounts: np.ndarray
+from meta_pomdp_baselines.agents.multi_step import Batch, MultiStepBuffer, rows_at
 
 
 def sample_batch(
     buffer: ReplayBuffer, size: int, gamma: float, normalizer: VecNormalize | None
 ) -> Batch:
     """Returns the transitions that `buffer.sample` would, by the same random draws."""
+    if type(buffer) is MultiStepBuffer:
+        return buffer.batch(np.random.randint(buffer.size(), size=size), normalizer)  # noqa: NPY002
     if type(buffer) is not ReplayBuffer or buffer.optimize_memory_usage or normalizer is not None:
         return _sample_through_sb3(buffer, size, gamma, normalizer)
     rows = np.random.randint(buffer.size(), size=size)  # noqa: NPY002  (SB3 seeds this generator)
     if buffer.n_envs > 1:
         rows = rows * buffer.n_envs + np.random.randint(buffer.n_envs, size=size)  # noqa: NPY002
-
-    def vectors(array: np.ndarray) -> np.ndarray:
-        flat = array.reshape(buffer.buffer_size * buffer.n_envs, -1)
-        return flat.take(rows, axis=0).astype(np.float32, copy=False)
-
     terminated = buffer.dones.take(rows) > buffer.timeouts.take(rows)
     return Batch(
-        observations=vectors(buffer.observations),
-        actions=vectors(buffer.actions),
+        observations=rows_at(buffer.observations, rows),
+        actions=rows_at(buffer.actions, rows),
         rewards=buffer.rewards.take(rows),
-        next_observations=vectors(buffer.next_observations),
+        next_observations=rows_at(buffer.next_observations, rows),
         discounts=~terminated * np.float32(gamma),
     )
 

@@ -11,9 +11,12 @@ from stable_baselines3.sac import policies as sac
 from stable_baselines3.td3 import policies as td3
 from torch import nn
 
+from meta_pomdp_baselines.agents.normalization import RunningStatistics, Standardizer
+
 # Exact types: a subclass may compute anything.
 _NETWORKS = {sac.SACPolicy, sac.Actor, td3.TD3Policy, td3.Actor, ContinuousCritic}
 _PARTS = {FlattenExtractor, nn.Flatten, nn.Sequential, nn.Linear, nn.ReLU, nn.Tanh}
+_PARTS |= {Standardizer, RunningStatistics}
 _ADAM_VARIANTS = ("amsgrad", "maximize", "decoupled_weight_decay")
 
 

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 
 from meta_pomdp_baselines.agents.fast.adam import adam_step
-from meta_pomdp_baselines.agents.fast.batches import Batch
 from meta_pomdp_baselines.agents.fast.ensemble import Ensemble, Network, is_wide
+from meta_pomdp_baselines.agents.multi_step import Batch
 
 # oneDNN compiles a kernel for each new shape, so a varying number of rows is rounded up.
 _ROW_MULTIPLE = 16

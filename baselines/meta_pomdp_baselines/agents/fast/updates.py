@@ -14,9 +14,9 @@ from stable_baselines3.sac.policies import LOG_STD_MAX, LOG_STD_MIN
 from torch import nn
 
 from meta_pomdp_baselines.agents.fast.adam import adam_step
-from meta_pomdp_baselines.agents.fast.batches import Batch
 from meta_pomdp_baselines.agents.fast.critics import Critics
 from meta_pomdp_baselines.agents.fast.ensemble import Ensemble, Network
+from meta_pomdp_baselines.agents.multi_step import Batch
 
 # SB3 adds this to the slope of the tanh before it takes the logarithm.
 _TANH_EPSILON = 1e-6
