@@ -9,7 +9,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter
 
-from meta_pomdp_baselines.reporting.statistics import MIN_SEEDS, over_seeds
+from meta_pomdp_baselines.reporting.plot import draw_spread
+from meta_pomdp_baselines.reporting.statistics import MIN_SEEDS, are_few, over_seeds
 from meta_pomdp_baselines.reporting.table import UPPER_BOUND
 from meta_pomdp_baselines.reproduce.training import read_runs
 from meta_pomdp_wrappers.checks import FloatArray
@@ -22,7 +23,7 @@ Curves = dict[str, FloatArray]
 PANELS = {
     "return": "return",
     "worst_case": "worst-case return",
-    UPPER_BOUND: "against width 0.1\n(upper bound)",
+    UPPER_BOUND: "against width 0.1\n(estimated bound)",
     "entropy_a_step": "entropy a step (nats)",
     "length": "episode length",
 }
@@ -61,7 +62,7 @@ def draw_panel(axes: Axes, panel: str, series: Mapping[str, Curves]) -> None:
         if np.isfinite(values).all():
             band = over_seeds(values)
             axes.plot(steps, band.iqm, linestyle=line, linewidth=1.8, color=colour, label=label)
-            axes.fill_between(steps, band.low, band.high, color=colour, alpha=0.15, linewidth=0)
+            draw_spread(axes, steps, values, band, colour)
         else:
             notes.append(
                 f"{label}: {_MINUS_INFINITY if np.isneginf(values).all() else 'not finite'}"
@@ -79,12 +80,13 @@ def draw_panel(axes: Axes, panel: str, series: Mapping[str, Curves]) -> None:
 def caption(curves: Curves) -> str:
     """Says what the lines and bands are."""
     seeds = len(curves["step"])
-    band = "95% bootstrap intervals" if seeds >= MIN_SEEDS else "their range"
+    band = "95% bootstrap intervals where seeds differ" if seeds >= MIN_SEEDS else "their range"
+    thin = ", thin lines the seeds" if are_few(seeds) else ""
     # Of fewer than four, the interquartile mean leaves none out.
     centre = "interquartile means" if seeds >= 4 else "means"
     return (
-        f"Lines are {centre} of {seeds} seeds, and bands {band}. The axes of the worst case and "
-        "the entropy are logarithmic on both sides of 0."
+        f"Lines are {centre} of {seeds} seeds{thin}, and bands {band}.\nThe axes of the worst case "
+        "and the entropy are logarithmic on both sides of 0."
     )
 
 
