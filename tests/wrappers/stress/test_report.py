@@ -38,7 +38,7 @@ def test_the_table_marks_what_is_not_an_estimate(report):
     lines = str(report).splitlines()
     assert next(line for line in lines if "entropy" in line).endswith("-inf (exact)")
     widths = next(index for index, line in enumerate(lines) if line.startswith("Gaussian q"))
-    assert lines[widths + 1].count("<=") == 2
+    assert lines[widths + 1].count("<~") == 2
     assert "Worst reward for SAC: doubled" in lines
 
 

@@ -41,7 +41,9 @@ def draw(report: StressReport) -> Figure:
     # Set afterwards, since a legend drops a label that starts with an underscore.
     for text, name in zip(legend.get_texts(), names, strict=True):
         text.set_text(textwrap.fill(name, 36))
-    remarks = f"Bars are {CONFIDENCE:.0%} intervals. A hollow marker is a bound, or is censored."
+    remarks = (
+        f"Bars are {CONFIDENCE:.0%} intervals. Hollow markers estimate a bound or are censored."
+    )
     if report.left_out:
         remarks += f" Left out: {'; '.join(report.left_out)}."
     figure.suptitle(f"{report.title()}\n{textwrap.fill(remarks, 140)}", fontsize=11)

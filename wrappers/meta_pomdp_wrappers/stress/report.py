@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _COLUMNS = 3
-_SIGNS = {Kind.UPPER_BOUND: "<= ", Kind.LOWER_BOUND: ">= "}
+_SIGNS = {Kind.UPPER_BOUND: "<~ ", Kind.LOWER_BOUND: ">~ "}
 
 
 class Section(StrEnum):
@@ -133,7 +133,7 @@ class StressReport(Report):
         ]
         notes = [
             f"Each number is an estimate with its {CONFIDENCE:.0%} interval, unless marked: "
-            "<= is an upper bound, >= a lower bound.",
+            "<~ estimates an upper bound, and >~ a lower bound.",
             *(["A mean of equal values has no interval."] if self._lacks_an_interval() else []),
             *(_note(record) for record in self.records if record.note),
             *(f"{name}: {note}" for name, own in self.notes.items() for note in own),
