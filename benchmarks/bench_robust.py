@@ -1,5 +1,7 @@
-"""The exact robust solvers, against the same problems in CVXPY."""
+"""The exact robust solvers, against the same problems in CVXPY and HiGHS."""
 
+import math
+import time
 from collections.abc import Iterator
 from functools import partial
 from itertools import islice
@@ -13,6 +15,21 @@ from tests.gym.robust import references
 # The alternation is told the exact answer, and stops once it is this close to it.
 ALTERNATION_TOLERANCE = 1e-4
 ALTERNATION_ROUNDS = 1000
+# States, actions, horizon, next states per action, and rewards.
+HIGHS_SHAPES = (
+    (4, 2, 5, 2, 3),
+    (4, 2, 5, 2, 1500),
+    (12, 3, 12, 2, 25),
+    (12, 3, 12, 2, 250),
+    (6, 3, 150, 2, 40),
+    (40, 5, 8, 1, 120),
+    (40, 5, 8, 4, 1200),
+    (300, 3, 4, 2, 70),
+    (100, 4, 20, 3, 10),
+    (100, 4, 20, 3, 100),
+    (100, 4, 20, 3, 400),
+    (1, 500, 1, 1, 700),
+)
 FIGURE_7_SOLVERS = (
     robust.minimax,
     robust.lower_bound_maxent,
@@ -41,6 +58,27 @@ def run() -> Iterator[Comparison | Measurement]:
         (seconds,) = median_seconds(partial(solve, mdp, rewards), rounds=3, warm_up=False)
         what = f"`{solve.__name__}`, 5,000 states, horizon 100, 5 rewards"
         yield Measurement(what, f"{seconds:.2f} s")
+    yield from against_highs()
+
+
+def against_highs() -> Iterator[Comparison]:
+    """Yields CPU times of `minimax` beside the faster of HiGHS's two methods."""
+    rng = np.random.default_rng(1)
+    for states, actions, horizon, outcomes, count in HIGHS_SHAPES:
+        mdp = references.random_mdp(rng, states, actions, horizon, outcomes)
+        rewards = rng.normal(size=(count, states, actions))
+        highs = partial(references.highs_minimax, mdp, rewards)
+        # On the larger programs the simplex method is many times slower.
+        is_small = states * horizon <= 200 and rewards.size <= 20_000
+        peers = [highs, partial(highs, "highs-ds")] if is_small else [highs]
+        solve = partial(robust.minimax, mdp, rewards)
+        if not math.isclose(solve().value, highs(), rel_tol=1e-6):
+            raise AssertionError(f"minimax and HiGHS disagree on {mdp} with {count} rewards")
+        ours, *theirs = median_seconds(
+            solve, *peers, rounds=3, warm_up=False, clock=time.process_time
+        )
+        size = f"S = {states}, A = {actions}, horizon {horizon}, {count:,} rewards"
+        yield Comparison(f"`minimax`, {size}", ours, "HiGHS", min(theirs), goal=1)
 
 
 def _figure_7(problems: np.ndarray) -> Iterator[Comparison | Measurement]:

@@ -42,18 +42,21 @@ HEADER = "| what | ours | peer | peer's time | speed-up | goal |\n" + "| --- " *
 
 
 def median_seconds(
-    *jobs: Callable[[], object], rounds: int = 5, warm_up: bool = True
+    *jobs: Callable[[], object],
+    rounds: int = 5,
+    warm_up: bool = True,
+    clock: Callable[[], float] = time.perf_counter,
 ) -> list[float]:
-    """Returns each job's median wall time over `rounds` turns."""
+    """Returns each job's median time over `rounds` turns, which is wall time by default."""
     if warm_up:
         for job in jobs:
             job()
     times: list[list[float]] = [[] for _ in jobs]
     for _ in range(rounds):
         for job, seconds in zip(jobs, times, strict=True):
-            start = time.perf_counter()
+            start = clock()
             job()
-            seconds.append(time.perf_counter() - start)
+            seconds.append(clock() - start)
     return [statistics.median(seconds) for seconds in times]
 
 

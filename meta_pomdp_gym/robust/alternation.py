@@ -6,7 +6,7 @@ import numpy as np
 
 from meta_pomdp_gym.problems.mdp import TabularMDP
 from meta_pomdp_gym.robust.lower_bound import solve_lower_bound
-from meta_pomdp_gym.robust.results import AlternationSolution, relative_gap
+from meta_pomdp_gym.robust.results import AlternationSolution, relative_gap, warn_of_gap
 from meta_pomdp_gym.robust.reward_set import Rewards, RewardSet
 from meta_pomdp_gym.solvers.soft_values import soft_value_iteration
 from meta_pomdp_wrappers.checks import FloatArray, integer, non_negative, positive
@@ -33,7 +33,7 @@ def alternate_lower_bound(
         mdp: The task.
         rewards: The adversary's options, each `(S, A)` or `(horizon, S, A)`.
         temperature: A positive number. The higher it is, the more rounds are needed.
-        rounds: The most rounds to run.
+        rounds: The most rounds to run. It warns if they end above `tolerance`.
         tolerance: Stop at this relative gap to the exact solution.
 
     Example:
@@ -63,10 +63,12 @@ def alternate_lower_bound(
         history.append(soft.value)
         if relative_gap(soft.value, optimum) <= tolerance:
             break
+    gap = relative_gap(soft.value, optimum)
+    warn_of_gap("alternate_lower_bound", gap, tolerance, "raise rounds, or use lower_bound_maxent")
     return AlternationSolution(
         policy=soft.policy,
         value=soft.value,
-        gap=relative_gap(soft.value, optimum),
+        gap=gap,
         returns=options.returns(soft.policy),
         reward=reward,
         history=np.array(history),

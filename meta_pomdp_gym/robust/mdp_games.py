@@ -7,10 +7,10 @@ from collections.abc import Iterable
 import numpy as np
 
 from meta_pomdp_gym.problems.mdp import TabularMDP
+from meta_pomdp_gym.robust.equilibrium import as_mixture, solve_reward_game
 from meta_pomdp_gym.robust.hidden_mdp import HiddenMDP, mean_return
 from meta_pomdp_gym.robust.restricted_game import RestrictedGame
-from meta_pomdp_gym.robust.results import MixtureSolution
-from meta_pomdp_gym.robust.reward_games import solve_reward_game
+from meta_pomdp_gym.robust.results import MixtureSolution, warn_of_gap
 from meta_pomdp_gym.robust.reward_set import RewardSet, one_hot
 from meta_pomdp_wrappers.checks import (
     FloatArray,
@@ -33,8 +33,8 @@ def minimax_over_mdps(
 
     `value` is always the exact worst case of the mixture, and no mixture of Markov policies
     guarantees more than `bound`. The two meet if the MDPs share their dynamics, or are small enough
-    for the search to finish; otherwise `gap` stays open. A policy with memory can tell the MDPs
-    apart as it goes, and may earn more than `bound`.
+    for the search to finish; otherwise it warns that `gap` is open. A policy with memory can tell
+    the MDPs apart as it goes, and may earn more than `bound`.
 
     Args:
         mdps: The adversary's options. Each has a `reward`, and all have one `policy_shape`.
@@ -59,9 +59,11 @@ def minimax_over_mdps(
     first = options[0]
     if all(_same_dynamics(first, mdp) for mdp in options[1:]):
         rewards = RewardSet(first, [np.asarray(mdp.reward) for mdp in options])
-        game = solve_reward_game(rewards, tolerance)
+        game = as_mixture(solve_reward_game(rewards, tolerance), rewards)
+        warn_of_gap("minimax_over_mdps", game.gap(), tolerance)
     else:
         game = _double_oracle(HiddenMDP(options, max_nodes), tolerance)
+        warn_of_gap("minimax_over_mdps", game.gap(), tolerance, "raise max_nodes or tolerance")
 
     if game.policies:
         played = np.flatnonzero(game.shares)

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from itertools import compress
+from typing import Any
 
 import numpy as np
 
+from meta_pomdp_gym.robust.matrix_game import solve_game
 from meta_pomdp_gym.robust.results import relative_gap
-from meta_pomdp_gym.robust.simplex import solve_packing
 from meta_pomdp_wrappers.checks import FloatArray, IntArray
 
-# Above the error of the simplex method's dual, and below any tolerance.
-_LEAST_WEIGHT = 1e-12
 _ROUNDING = 1e-15
 
 
@@ -31,7 +30,7 @@ class RestrictedGame:
     """
 
     def __init__(self, n_options: int) -> None:
-        self.policies: list[IntArray] = []
+        self.policies: list[Any] = []
         self.payoffs = np.empty((n_options, 0))
         self.shares = np.empty(0)
         self.reply = self.weights = np.full(n_options, 1 / n_options)
@@ -48,6 +47,12 @@ class RestrictedGame:
         self.payoffs = np.column_stack([self.payoffs, payoffs])
         self.shares, self.reply = self._solve()
         self.value = float((self.payoffs @ self.shares).min())
+
+    def replace(self, policies: list[Any], payoffs: FloatArray, shares: FloatArray) -> None:
+        """Holds a mixture that was found another way, in place of the policies so far."""
+        self.policies, self.payoffs, self.shares = policies, payoffs, shares
+        self.value = float((payoffs @ shares).min())
+        self._basis, self._width = None, float(np.abs(payoffs).max())
 
     def prove(self, bound: float, weights: FloatArray) -> None:
         """Records that no policy earns more than `bound` against `weights`."""
@@ -72,8 +77,11 @@ class RestrictedGame:
 
     def gap(self) -> float:
         """Returns the relative gap between `value` and `bound`."""
-        terms = self.weights @ np.abs(self.payoffs) @ self.shares
-        return relative_gap(self.value, self.bound, max(terms, self._width))
+        sizes = np.abs(self.payoffs)
+        # An option in a huge unit widens the game, but must not pass the others off as rounding.
+        largest = sizes.max(axis=1, initial=0)
+        width = min(self._width, largest[largest > 0].min(initial=np.inf))
+        return relative_gap(self.value, self.bound, max(self.weights @ sizes @ self.shares, width))
 
     def _prune(self) -> None:
         """Drops the unplayed policies that do worst against `reply`, since each slows every solve.
@@ -92,21 +100,7 @@ class RestrictedGame:
         self.payoffs = self.payoffs[:, kept]
 
     def _solve(self) -> tuple[FloatArray, FloatArray]:
-        floors, ceilings = self.payoffs.min(axis=0), self.payoffs.max(axis=1)
-        safest, harshest = floors.argmax(), ceilings.argmin()
-        # The value lies between floors[safest] and ceilings[harshest]: take those as 0 and 1.
-        self._width = width = ceilings[harshest] - floors[safest]
-        if width == 0:
-            self._basis = None
-            return np.eye(1, len(floors), safest)[0], np.eye(1, len(ceilings), harshest)[0]
-        losses = 2 - (self.payoffs - floors[safest]) / width
-        scales = losses.max(axis=0)
-        vertex = solve_packing((losses / scales)[..., None], (2 / scales)[:, None], self._basis)
-        self._basis = vertex.basis
-        shares, reply = vertex.primal[:, 0] / scales, vertex.dual[:, 0]
-        # An option with a huge penalty needs a weight too small to resolve, but not 0.
-        padded = reply + _LEAST_WEIGHT / np.maximum(-losses.min(axis=1), 1)
-        reply, padded = reply / reply.sum(), padded / padded.sum()
-        if (padded @ losses).min() > (reply @ losses).min() + _LEAST_WEIGHT:
-            reply = padded
-        return shares / shares.sum(), reply
+        # The value lies between these two.
+        self._width = self.payoffs.max(axis=1).min() - self.payoffs.min(axis=0).max()
+        shares, reply, self._basis = solve_game(self.payoffs, self._basis)
+        return shares, reply

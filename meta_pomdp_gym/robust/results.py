@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from dataclasses import dataclass, field
 
 from meta_pomdp_gym.solvers.solution import Solution
@@ -17,6 +18,8 @@ __all__ = [
 ]
 
 _ROUNDING = 1e-14
+# A gap up to this is rounding, whatever the tolerance.
+_LEAST_GAP = 1e-11
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -93,3 +96,18 @@ def relative_gap(value: float, bound: float, scale: float = 0.0) -> float:
     if bound <= value or size <= _ROUNDING * scale:
         return 0.0
     return math.inf if math.isinf(size) else float((bound - value) / size)
+
+
+def is_wide(gap: float, tolerance: float) -> bool:
+    """Whether a gap is more than was asked for, and more than rounding."""
+    return gap > max(tolerance, _LEAST_GAP)
+
+
+def warn_of_gap(solver: str, gap: float, tolerance: float, advice: str = "") -> None:
+    """Warns the solver's caller of a wide gap."""
+    if is_wide(gap, tolerance):
+        message = (
+            f"{solver} proved a relative gap of {gap:.3g}, not the {tolerance:g} asked for, so its "
+            f"result may be that far from optimal{advice and '; '}{advice}"
+        )
+        warnings.warn(message, RuntimeWarning, stacklevel=3)

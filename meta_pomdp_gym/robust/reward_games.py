@@ -5,28 +5,24 @@ from __future__ import annotations
 import numpy as np
 
 from meta_pomdp_gym.problems.mdp import TabularMDP
-from meta_pomdp_gym.robust.restricted_game import RestrictedGame
-from meta_pomdp_gym.robust.results import MinimaxSolution, relative_gap
-from meta_pomdp_gym.robust.reward_set import Rewards, RewardSet, one_hot
-from meta_pomdp_gym.solvers.occupancies import policy_from_occupancy
-from meta_pomdp_wrappers.checks import FloatArray, IntArray, integer, non_negative
-
-# How far each query stays towards the best weights so far. The restricted game's own weights swing
-# from corner to corner, and need several times the passes.
-_STEADYING = 0.8
+from meta_pomdp_gym.robust.equilibrium import occupancy_of, solve_reward_game
+from meta_pomdp_gym.robust.results import MinimaxSolution, relative_gap, warn_of_gap
+from meta_pomdp_gym.robust.reward_set import Rewards, RewardSet, markov_policy
+from meta_pomdp_wrappers.checks import integer, non_negative
 
 
 def minimax(mdp: TabularMDP, rewards: Rewards, *, tolerance: float = 1e-9) -> MinimaxSolution:
     """Returns the policy whose least expected return over `rewards` is largest.
 
-    This is a linear program over occupancies. It is solved by column generation, in which each
-    column costs one backward and one forward pass.
+    This is a linear program over occupancies. With few rewards it is solved by column generation,
+    in which each column costs one backward and one forward pass, and with many by an interior-point
+    method.
 
     Args:
         mdp: The task.
         rewards: The adversary's options, each `(S, A)` or `(horizon, S, A)`. It picks one before
             the episode. An action that pays `-inf` under any of them is forbidden.
-        tolerance: The relative gap to certify.
+        tolerance: The relative gap to certify. It warns if rounding keeps the gap above this.
 
     Returns:
         The policy, its worst case as `value`, and the adversary's `weights`, against which no
@@ -39,15 +35,13 @@ def minimax(mdp: TabularMDP, rewards: Rewards, *, tolerance: float = 1e-9) -> Mi
         (array([[[0.3333, 0.6667]]]), 0.6667, array([0.3333, 0.6667]))
     """
     options = RewardSet(mdp, rewards)
-    game = solve_reward_game(options, non_negative("tolerance", tolerance))
+    tolerance = non_negative("tolerance", tolerance)
+    game = solve_reward_game(options, tolerance)
     if not game.policies:
         return _doomed(options)
-    mixture = [(share, game.policies[k]) for k, share in enumerate(game.shares) if share > 0]
-    visits = np.zeros(mdp.policy_shape)
-    for share, actions in mixture:
-        visits += share * options.visits(actions)
+    warn_of_gap("minimax", game.gap(), tolerance)
     return MinimaxSolution(
-        policy=_markov_policy(visits, mixture[0][1]),
+        policy=markov_policy(*occupancy_of(game, options)),
         value=game.value,
         gap=game.gap(),
         returns=game.payoffs @ game.shares,
@@ -92,46 +86,13 @@ def fictitious_play(mdp: TabularMDP, rewards: Rewards, *, rounds: int = 1000) ->
         weights = picks / played
     value = float(earned.min() / rounds)
     return MinimaxSolution(
-        policy=_markov_policy(total_visits, actions),
+        policy=markov_policy(total_visits, actions),
         value=value,
         gap=relative_gap(value, bound),
         returns=earned / rounds,
         weights=best_weights,
         bound=max(bound, value),
     )
-
-
-def solve_reward_game(options: RewardSet, tolerance: float) -> RestrictedGame:
-    """Returns the solved game. It has no policies if each one risks a forbidden action."""
-    game = RestrictedGame(len(options))
-    if options.is_bandit and options.floor.max() > -np.inf:
-        arms = np.flatnonzero(options.floor > -np.inf)
-        game.add(list(arms[:, None, None]), options.finite[:, 0, 0, arms])
-        game.prove((game.reply @ game.payoffs).max(), game.reply)
-        return game
-    steadying = _STEADYING
-    while not game.is_solved(tolerance):
-        weights = steadying * game.weights + (1 - steadying) * game.reply
-        actions, value = options.best_response(weights)
-        if value == -np.inf:
-            game.prove(value, weights)
-            break
-        returns = options.earnings(options.visits(actions))
-        game.prove(weights @ returns, weights)
-        if not game.policies or game.reply @ returns > game.to_beat():
-            game.add([actions], returns)
-            steadying = _STEADYING
-        elif steadying:
-            steadying = max(steadying - 0.3, 0)
-        else:
-            break
-    return game
-
-
-def _markov_policy(visits: FloatArray, safe_actions: IntArray) -> FloatArray:
-    """Where the occupancy is 0, or has underflowed, a uniform choice could be a forbidden one."""
-    visited = visits.any(axis=-1, keepdims=True)
-    return np.where(visited, policy_from_occupancy(visits), one_hot(safe_actions, visits.shape[-1]))
 
 
 def _doomed(options: RewardSet) -> MinimaxSolution:

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from meta_pomdp_gym.problems.mdp import TabularMDP, check_mdp
-from meta_pomdp_gym.solvers.occupancies import occupancy, policy_value
-from meta_pomdp_wrappers.checks import FloatArray, IntArray
+from meta_pomdp_gym.solvers.occupancies import occupancy, policy_from_occupancy, policy_value
+from meta_pomdp_wrappers.checks import BoolArray, FloatArray, IntArray
 from meta_pomdp_wrappers.limits import check_entries
 
 Rewards = Iterable[ArrayLike]
@@ -57,6 +57,27 @@ class RewardSet:
         is_small = matrix.shape[0] * matrix.shape[1] <= _DENSE_ENTRIES
         # A dense product would multiply 0 by the -inf of a forbidden action.
         return matrix.toarray() if is_small and not self._forbidden.any() else matrix
+
+    @cached_property
+    def usable(self) -> BoolArray:
+        """`(horizon, S, A)`: what can be reached and taken with no risk of a forbidden action."""
+        return self.usable_without(self._forbidden)
+
+    def usable_without(self, banned: BoolArray) -> BoolArray:
+        """Returns `usable` as it would be if the actions in `banned` were forbidden too."""
+        mdp, usable = (
+            self.mdp,
+            np.broadcast_to(~(self._forbidden | banned), self.mdp.policy_shape).copy(),
+        )
+        if not usable.all():
+            for step in reversed(range(mdp.horizon - 1)):
+                risks = self._transitions @ ~usable[step + 1].any(axis=1)
+                usable[step] &= (risks == 0).reshape(mdp.n_states, -1)
+        reached, arrivals = mdp.initial > 0, self._transitions.T
+        for actions in usable:
+            actions &= reached[:, None]
+            reached = arrivals @ actions.ravel() > 0
+        return usable
 
     def each_step(self, table: FloatArray) -> FloatArray:
         """Returns a view of `(steps, ...)` as `(horizon, ...)`."""
@@ -105,11 +126,25 @@ def one_hot(actions: IntArray, n_actions: int) -> FloatArray:
     return (actions[..., None] == np.arange(n_actions)).astype(np.float64)
 
 
+def markov_policy(visits: FloatArray, safe_actions: IntArray) -> FloatArray:
+    """Returns the policy with an occupancy, which takes `safe_actions` in unvisited states.
+
+    Where the occupancy is 0, or has underflowed, a uniform choice could be a forbidden one.
+    """
+    visited = visits.any(axis=-1, keepdims=True)
+    return np.where(visited, policy_from_occupancy(visits), one_hot(safe_actions, visits.shape[-1]))
+
+
 def _stack(mdp: TabularMDP, rewards: Rewards) -> FloatArray:
     if isinstance(rewards, str | Mapping) or not np.iterable(rewards):
         raise TypeError(f"rewards must be a sequence of rewards, got {type(rewards).__name__}")
     if isinstance(rewards, np.ndarray):
         check_entries("rewards", rewards.size)
+        is_plain = type(rewards) is np.ndarray and rewards.dtype == np.float64 and rewards.size
+        if is_plain and rewards.max() < np.inf:
+            # The entries are valid and share one shape, which the first reward shows.
+            shape = mdp.check_reward(rewards[0], "rewards[0]").shape[1:]
+            return np.where(mdp.terminal[:, None], 0.0, rewards.reshape(len(rewards), -1, *shape))
     checked, steps = [], 1
     for index, reward in enumerate(rewards):
         table = mdp.check_reward(reward, f"rewards[{index}]")

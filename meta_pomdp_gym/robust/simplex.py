@@ -37,13 +37,17 @@ class Vertex(NamedTuple):
     basis: IntArray
 
 
-def solve_packing(matrix: FloatArray, gains: FloatArray, start: IntArray | None = None) -> Vertex:
+def solve_packing(
+    matrix: FloatArray, gains: FloatArray, start: IntArray | None = None, *, verify: bool = True
+) -> Vertex:
     """Maximises `gains @ x` subject to `matrix @ x <= 1` and `x >= 0`.
 
     Args:
         matrix: `(rows, columns, batch)`. Each column's largest entry should be 1.
         gains: `(columns, batch)`, the largest of the order of 1.
         start: For a batch of one, the `basis` of a feasible vertex to start from.
+        verify: Whether to solve a program again in integers if floats have failed. That takes
+            minutes on a large one. Without it, the caller must check the result.
     """
     n_rows, n_columns, batch = matrix.shape
     matrix = np.maximum(matrix, _LEAST_ENTRY)
@@ -57,6 +61,8 @@ def solve_packing(matrix: FloatArray, gains: FloatArray, start: IntArray | None 
                 _move_to(start[:, 0], tableau[..., 0], labels[:, 0])
         labels, values = (_pivot if batch > 1 else _pivot_alone)(tableau, labels)
         vertex = _read_vertex(labels, values, n_rows)
+        if not verify:
+            return vertex
         doubtful = np.flatnonzero(~(_residuals(matrix, gains, vertex) <= _RESIDUAL))
     for lane in doubtful:
         labels[:, lane], values[:, lane] = pivot_exactly(

@@ -1,4 +1,4 @@
-"""Random problems, and their solutions by CVXPY. The benchmark uses these too."""
+"""Random problems, and their solutions by CVXPY and HiGHS. The benchmark uses these too."""
 
 import cvxpy as cp
 import numpy as np
@@ -35,16 +35,38 @@ def random_problem(seed):
     return mdp, rewards
 
 
-def cvxpy_minimax(mdp, rewards):
-    """The linear program over occupancies."""
-    tables = np.array([mdp.check_reward(reward).ravel() for reward in rewards])
+def flow_equations(mdp):
+    """Returns the matrix and the right side of the equations that an occupancy meets."""
     leaving = scipy.sparse.kron(scipy.sparse.eye(mdp.n_states), np.ones((1, mdp.n_actions)))
     flow = scipy.sparse.kron(scipy.sparse.eye(mdp.horizon), leaving)
     flow -= scipy.sparse.kron(scipy.sparse.eye(mdp.horizon, k=-1), mdp.transitions.T)
     sources = np.pad(mdp.initial, (0, (mdp.horizon - 1) * mdp.n_states))
+    return flow, sources
+
+
+def highs_minimax(mdp, rewards, method="highs-ipm"):
+    """The linear program in SciPy, for finite `(S, A)` rewards, which are in it only once."""
+    flow, sources = flow_equations(mdp)
+    pairs, count = rewards[0].size, len(rewards)
+    totals = scipy.sparse.kron(np.ones((1, mdp.horizon)), scipy.sparse.eye(pairs))
+    equal = scipy.sparse.block_array([[flow, None], [totals, -scipy.sparse.eye(pairs, pairs + 1)]])
+    earnings = np.column_stack([-rewards.reshape(count, -1), np.ones(count)])
+    below = scipy.sparse.hstack([scipy.sparse.csr_array((count, flow.shape[1])), earnings])
+    size = equal.shape[1]
+    bounds = np.column_stack([np.append(np.zeros(size - 1), -np.inf), np.full(size, np.inf)])
+    program = below, np.zeros(count), equal, np.pad(sources, (0, pairs)), bounds
+    return -scipy.optimize.linprog(-np.eye(1, size, size - 1)[0], *program, method).fun
+
+
+def cvxpy_minimax(mdp, rewards, not_negative=None):
+    """The linear program over occupancies. The return of `not_negative` must be at least 0."""
+    tables = np.array([mdp.check_reward(reward).ravel() for reward in rewards])
+    flow, sources = flow_equations(mdp)
     visits = cp.Variable(tables.shape[1], nonneg=True)
     forbidden = np.isneginf(tables).any(axis=0)
     constraints = [flow @ visits == sources, forbidden.astype(float) @ visits == 0]
+    if not_negative is not None:
+        constraints.append(mdp.check_reward(not_negative).ravel() @ visits >= 0)
     objective = cp.Maximize(cp.min(np.where(forbidden, 0, tables) @ visits))
     return cp.Problem(objective, constraints).solve(cp.CLARABEL)
 

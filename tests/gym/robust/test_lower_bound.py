@@ -107,7 +107,8 @@ def test_the_alternation_climbs_to_the_exact_solution(seed, temperature):
 
 def test_the_alternation_matches_cvxpy_round_by_round():
     for rewards in figure_7_rewards(np.random.default_rng(0), 3):
-        found = alternate_lower_bound(bandit(5), rewards, rounds=5, tolerance=0)
+        with pytest.warns(RuntimeWarning, match="relative gap of .*raise rounds"):
+            found = alternate_lower_bound(bandit(5), rewards, rounds=5, tolerance=0)
         assert_allclose(found.history, list(islice(cvxpy_alternation(rewards), 5)), atol=1e-4)
         optimum = lower_bound_maxent(bandit(5), rewards).value
         assert found.gap == pytest.approx(1 - found.value / optimum)

@@ -61,6 +61,7 @@ def test_a_mixture_guarantees_twice_what_a_markov_policy_can():
     assert markov == pytest.approx(1 / 4)
 
 
+@pytest.mark.filterwarnings("ignore:minimax_over_mdps proved")
 @pytest.mark.parametrize("seed", range(24))
 def test_agrees_with_cvxpy_over_all_deterministic_policies(seed):
     mdps = random_game(seed)
@@ -82,7 +83,8 @@ def test_agrees_with_cvxpy_over_all_deterministic_policies(seed):
 def test_a_large_game_reports_an_open_gap():
     rng = np.random.default_rng(0)
     mdps = [random_mdp(rng, 200, 3, 5, reward=rng.random((200, 3))) for _ in range(2)]
-    found = minimax_over_mdps(mdps, max_nodes=20)
+    with pytest.warns(RuntimeWarning, match="relative gap of .*raise max_nodes"):
+        found = minimax_over_mdps(mdps, max_nodes=20)
     assert_value_is_earned(mdps, found)
     assert found.gap == pytest.approx(1 - found.value / found.bound)
     assert found.gap > 0.01
@@ -94,6 +96,17 @@ def test_shared_dynamics_need_no_search():
     found = minimax_over_mdps(mdps, max_nodes=0)
     assert found.value == pytest.approx(cvxpy_minimax(mdp, rewards), abs=1e-6)
     assert found.gap <= 1e-9
+    assert_value_is_earned(mdps, found)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("outcomes", [1, 3])
+def test_many_mdps_with_shared_dynamics_get_a_mixture_of_deterministic_policies(outcomes):
+    rng = np.random.default_rng(0)
+    mdp, rewards = random_mdp(rng, 15, 3, 6, outcomes), rng.normal(size=(80, 15, 3))
+    mdps = [TabularMDP(mdp.transitions, mdp.initial, mdp.horizon, reward) for reward in rewards]
+    found = minimax_over_mdps(mdps)
+    assert found.value == pytest.approx(cvxpy_minimax(mdp, rewards), abs=1e-6)
     assert_value_is_earned(mdps, found)
 
 

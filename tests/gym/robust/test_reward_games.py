@@ -1,11 +1,31 @@
+import math
+from fractions import Fraction
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 from meta_pomdp_gym import TabularMDP, policy_value, soft_value_iteration
-from meta_pomdp_gym.robust import fictitious_play, minimax
+from meta_pomdp_gym.robust import costs, equilibrium, fictitious_play, minimax, occupancy_program
 from meta_pomdp_gym.robust.restricted_game import RestrictedGame
 from tests.gym.robust.references import bandit, cvxpy_minimax, random_mdp, random_problem
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
+METHODS = {
+    "columns": costs.Costs(0, math.inf, math.inf),
+    "interior point": costs.Costs(math.inf, 1e-9, 1),
+    "HiGHS": costs.Costs(math.inf, math.inf, 1e-9),
+}
+
+
+def use_only(method, monkeypatch):
+    """No other method may then cover for this one."""
+    monkeypatch.setattr(costs, "predict", lambda options: METHODS[method])
+    monkeypatch.setattr(costs, "LEAST_TRIAL", 0)
+    monkeypatch.setattr(equilibrium, "_LEAST_POLISHING", 0)
+    if method == "interior point":
+        monkeypatch.setattr(occupancy_program, "_solve_by_highs", lambda program: None)
 
 
 def assert_certified(mdp, rewards, found):
@@ -105,9 +125,92 @@ def test_fictitious_play_closes_in_on_the_minimax_value(seed):
 def test_a_game_of_many_rewards_forgets_policies_and_still_matches_cvxpy(monkeypatch):
     rng, pruned, prune = np.random.default_rng(0), [], RestrictedGame._prune
     mdp, rewards = random_mdp(rng, 40, 4, 10), rng.normal(size=(20, 40, 4))
+    use_only("columns", monkeypatch)
     monkeypatch.setattr(RestrictedGame, "_prune", lambda game: pruned.append(prune(game)))
     best = minimax(mdp, rewards)
     assert pruned
     assert best.gap <= 1e-9
     assert best.value == pytest.approx(cvxpy_minimax(mdp, rewards), abs=1e-6)
     assert_certified(mdp, rewards, best)
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("seed", range(8))
+def test_each_method_agrees_with_cvxpy(seed, method, monkeypatch):
+    use_only(method, monkeypatch)
+    mdp, rewards = random_problem(seed)
+    if seed % 4 > 1:
+        rewards[0][1:, 0] = rewards[1][0, 1] = -np.inf
+    best = minimax(mdp, rewards)
+    assert best.value == pytest.approx(cvxpy_minimax(mdp, rewards), abs=1e-6)
+    assert_certified(mdp, rewards, best)
+
+
+@pytest.mark.parametrize("method", ["interior point", "HiGHS"])
+@pytest.mark.parametrize(("states", "count", "outcomes"), [(20, 90, 3), (4, 300, 2), (20, 60, 1)])
+def test_a_program_of_many_rewards_agrees_with_cvxpy(states, count, outcomes, method, monkeypatch):
+    use_only(method, monkeypatch)
+    rng = np.random.default_rng(0)
+    mdp, rewards = random_mdp(rng, states, 3, 7, outcomes), rng.normal(size=(count, states, 3))
+    best = minimax(mdp, rewards)
+    assert best.value == pytest.approx(cvxpy_minimax(mdp, rewards), abs=1e-6)
+    assert_certified(mdp, rewards, best)
+
+
+def test_hundreds_of_rewards_take_few_rounds_of_column_generation(monkeypatch):
+    rng, rounds, add = np.random.default_rng(0), [], RestrictedGame.add
+    mdp, rewards = random_mdp(rng, 50, 4, 10), rng.normal(size=(400, 50, 4))
+    monkeypatch.setattr(RestrictedGame, "add", lambda *arguments: rounds.append(add(*arguments)))
+    best = minimax(mdp, rewards)
+    assert len(rounds) < np.count_nonzero(best.weights > 1e-6)
+    assert_certified(mdp, rewards, best)
+
+
+@pytest.mark.parametrize("method", ["interior point", "HiGHS"])
+@pytest.mark.parametrize("change", ["penalty", "unit", "tiny", "constant"])
+def test_a_program_keeps_its_accuracy_at_any_scale(change, method, monkeypatch):
+    use_only(method, monkeypatch)
+    rng = np.random.default_rng(0)
+    mdp, rewards = random_mdp(rng, 10, 4, 5), rng.normal(size=(30, 10, 4))
+    if change == "penalty":
+        rewards[:3, :4, 0] = -np.inf
+    changed, unit = {
+        "penalty": (np.maximum(rewards, -1e15), 1),
+        "unit": (rewards * 1e100, 1e100),
+        "tiny": (rewards * 1e-100, 1e-100),
+        "constant": (rewards + 1e6, 1),
+    }[change]
+    worst = min(policy_value(mdp, minimax(mdp, changed).policy, unit * each) for each in rewards)
+    assert worst / unit == pytest.approx(cvxpy_minimax(mdp, rewards), abs=1e-6)
+
+
+@pytest.mark.parametrize("large", [1e9, 1e15, 1e30])
+@pytest.mark.parametrize("count", [2, 40])
+def test_one_reward_in_a_huge_unit_acts_as_a_constraint(count, large):
+    for seed in range(60 // count + 2):
+        rng = np.random.default_rng(seed)
+        mdp, rewards = random_mdp(rng, 5, 3, 4), rng.normal(size=(count, 5, 3))
+        # Such a reward need only be positive, or else it alone decides.
+        alone = soft_value_iteration(mdp, rewards[0], 0).value
+        limit = large * alone if alone < 0 else cvxpy_minimax(mdp, rewards[1:], rewards[0])
+        rewards[0] *= large
+        best = minimax(mdp, rewards)
+        worst = min(policy_value(mdp, best.policy, reward) for reward in rewards)
+        assert worst == pytest.approx(limit, rel=1e-6, abs=1e-6)
+        assert best.value == pytest.approx(limit, rel=1e-6, abs=1e-6)
+
+
+@pytest.mark.parametrize("large", [1e12, 1e15, 1e20])
+def test_a_huge_reward_that_cancels_is_met_in_exact_arithmetic(large):
+    rewards = [[large, -2 * large], [0, 3]]
+    shares = [Fraction(share) for share in minimax(bandit(2), rewards).policy.ravel()]
+    worst = min(sum(map(Fraction.__mul__, shares, map(Fraction, row))) for row in rewards)
+    assert float(worst) == pytest.approx(1, rel=1e-9)
+
+
+def test_a_gap_that_rounding_keeps_open_warns():
+    # The value is a millionth of a millionth of the returns that cancel to give it.
+    rewards = np.array([[1, -1], [-1, 1]]) * 1e12 / np.array([3, 7]) + [[0.1, 0], [0, 0.1]]
+    rewards[:, 1] *= 1.1
+    with pytest.warns(RuntimeWarning, match="minimax proved a relative gap of"):
+        assert minimax(bandit(2), rewards).gap > 1e-9
