@@ -48,6 +48,7 @@ def predict(options: RewardSet) -> Costs:
     # A mixture needs no more policies than there are rewards, or ways to vary an occupancy.
     n_played = min(len(options), n_paid * (1 - 1 / mdp.n_actions) / 2) + 1
     rounds = n_played * (3 + (2 * math.log(mdp.horizon + 1) if outcomes > 1 else 0))
+    rounds *= 1 + max(n_played - 10, 0) / 40
     columns = rounds * round_cost(options, 1.5 * n_played, 0.7 * n_played)
 
     entries = np.count_nonzero(options.finite) * n_paid / options.floor.size
@@ -56,7 +57,7 @@ def predict(options: RewardSet) -> Costs:
     highs = 2000 + 10 * n_actions + 0.5 * entries + fill * (mdp.horizon > 1)
     highs += n_played * (1.6 * n_states + 0.0007 * entries)
 
-    blocks = np.maximum(widths, min(BLOCK, n_states))
+    blocks = np.maximum(widths if mdp.horizon > 1 else np.zeros(1), min(BLOCK, n_states))
     has_many = len(options) > MANY_REWARDS * n_paid
     border = float(n_paid if has_many else len(options))
     pairs = n_actions * (outcomes + 1) * (outcomes + 2) / 2

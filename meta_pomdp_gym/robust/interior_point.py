@@ -229,6 +229,8 @@ class _BlockTridiagonal:
     """The Cholesky factor of `flow.T @ diag(scales) @ flow`, as dense blocks."""
 
     def __init__(self, flow: Any, starts: IntArray) -> None:
+        if len(starts) == 2:  # The states of a single step are independent, so any cut will do.
+            starts = np.arange(starts[1] + 1)
         edges = [0]
         for start in starts[1:].tolist():
             if start - edges[-1] >= BLOCK or start == starts[-1]:
