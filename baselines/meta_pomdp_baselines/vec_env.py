@@ -16,6 +16,7 @@ from gymnasium.wrappers.vector import (
 )
 
 from meta_pomdp_baselines.extras import require
+from meta_pomdp_wrappers.base import layers
 from meta_pomdp_wrappers.vector import resets
 
 require("baselines")
@@ -46,7 +47,7 @@ class SB3VecEnv(VecEnv):
         if envs.single_observation_space.shape is None:
             raise TypeError(f"envs must observe arrays, got {envs.single_observation_space}")
         self.envs = envs
-        self._wrappers = list(resets.wrappers_of(envs))
+        *self._wrappers, _ = layers(envs)
         self._resets_itself = resets.autoreset_mode(envs) is AutoresetMode.SAME_STEP
         self._recorders = self._wrapped_in(RecordEpisodeStatistics)
         # A transform may add noise, so changed observations do not show that a mask was ignored.

@@ -11,6 +11,7 @@ import numpy as np
 from gymnasium.vector import VectorEnv
 from gymnasium.wrappers import TimeLimit
 
+from meta_pomdp_wrappers.base import layers
 from meta_pomdp_wrappers.evaluation.episodes import Outcome
 from meta_pomdp_wrappers.making import EnvSource, make_copy
 
@@ -72,15 +73,12 @@ def _has_time_limit(env: Any) -> bool:
     if isinstance(env, str):
         with make_copy(env) as made:
             return _has_time_limit(made)
-    if isinstance(env, TimeLimit):
+    *wrappers, task = layers(env)
+    if any(isinstance(wrapper, TimeLimit) for wrapper in wrappers):
         return True
-    if isinstance(env, gym.Wrapper | gym.vector.VectorWrapper):
-        return _has_time_limit(env.env)
-    if isinstance(env, VectorEnv):
-        if hasattr(env, "envs"):
-            return all(map(_has_time_limit, env.envs))
-        spec = env.spec
-        return bool(
-            spec and (spec.kwargs.get("max_episode_steps") or spec.max_episode_steps or 0) > 0
-        )
-    return False
+    if not isinstance(task, VectorEnv):
+        return False
+    if hasattr(task, "envs"):
+        return all(map(_has_time_limit, task.envs))
+    spec = task.spec
+    return bool(spec and (spec.kwargs.get("max_episode_steps") or spec.max_episode_steps or 0) > 0)

@@ -22,6 +22,7 @@ import numpy as np
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, RecordEpisodeStatistics
 
+from meta_pomdp_wrappers.base import layers
 from meta_pomdp_wrappers.checks import FloatArray, IntArray
 
 # These change nothing that a policy sees or does.
@@ -129,8 +130,7 @@ def _pin(env: Any, pins: IntArray) -> None:
 
 
 def _is_bare(env: Any) -> bool:
-    while type(env) in _TRANSPARENT:
-        env = env.env
+    env = next(layer for layer in layers(env) if type(layer) not in _TRANSPARENT)
     if isinstance(env, SyncVectorEnv):
         return all(map(_is_bare, env.envs))
     return hasattr(type(env), "listed_belief")

@@ -9,17 +9,18 @@ A plain `reset` does not do this reliably in Gymnasium:
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from copy import deepcopy
 from functools import partial
 from typing import Any
 
 import numpy as np
-from gymnasium.vector import AsyncVectorEnv, AutoresetMode, VectorEnv, VectorWrapper
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, VectorEnv
 from gymnasium.vector.utils import concatenate, create_empty_array
 from gymnasium.wrappers.vector import NormalizeObservation, NormalizeReward
 
+from meta_pomdp_wrappers.base import layers
 from meta_pomdp_wrappers.checks import BoolArray
 
 Envs = VectorEnv[Any, Any, Any]
@@ -34,13 +35,6 @@ def autoreset_mode(envs: Envs) -> AutoresetMode:
         return AutoresetMode(declared)
     # Before Gymnasium 1.4, all vector environments of one task share one metadata dictionary.
     return AutoresetMode(getattr(envs.unwrapped, "autoreset_mode", declared))
-
-
-def wrappers_of(envs: Envs) -> Iterator[Any]:
-    """Yields the vector wrappers of `envs`, the outermost first."""
-    while isinstance(envs, VectorWrapper):
-        yield envs
-        envs = envs.env
 
 
 def reset(
@@ -60,7 +54,7 @@ def reset(
     if _keeps_pending_autoresets(base):
         repairs.append((base, partial(_reset_workers, base, finished)))
     if envs is not base and options and "reset_mask" in options:
-        repairs += [(layer, _masked_reset(layer)) for layer in [*wrappers_of(envs), base]]
+        repairs += [(layer, _masked_reset(layer)) for layer in layers(envs)]
     if not repairs:
         return _with_own_options(envs.reset, seed=seed, options=options)
     with ExitStack() as undo:
