@@ -27,6 +27,13 @@ def test_only_a_proved_bound_is_labelled_as_the_bound():
     assert str(proved.scaled(2)) == "4.000 [2.000, 4.000] (upper bound)"
 
 
+@pytest.mark.parametrize("hits", [0, 4, 11, 26, 30])
+def test_a_fraction_has_wilsons_interval(hits):
+    found = Estimate.of_share(np.arange(30) < hits)
+    expected = stats.binomtest(hits, 30).proportion_ci(method="wilson")
+    assert (found.low, found.high) == pytest.approx(tuple(expected), rel=1e-12, abs=0)
+
+
 def test_a_fraction_is_covered_even_close_to_none_or_all():
     count = 100
     hits, truths = np.arange(count + 1), np.linspace(0, 1, 5001)[:, None]

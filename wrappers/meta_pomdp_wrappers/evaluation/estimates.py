@@ -89,7 +89,12 @@ class Estimate:
         Where very few flags are true, or very few false, the end on that side is the exact one.
         """
         hits, count = int(np.count_nonzero(flags)), int(np.size(flags))
-        low, high = scipy.stats.binomtest(hits, count).proportion_ci(CONFIDENCE, method="wilson")
+        # SciPy's `binomtest` has this interval too, but first computes a slow p-value.
+        square = scipy.special.ndtri(TAIL) ** 2
+        center = hits + square / 2
+        margin = math.sqrt(square * (hits * (count - hits) / count + square / 4))
+        low = (center - margin) / (count + square) if hits else 0
+        high = (center + margin) / (count + square) if hits < count else 1
         if 0 < hits <= _FEW_FLAGS:
             low = scipy.special.betaincinv(hits, count - hits + 1, TAIL)
         if 0 < count - hits <= _FEW_FLAGS:
