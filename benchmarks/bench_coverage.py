@@ -48,7 +48,6 @@ def simulated_cases() -> Iterator[Case]:
     yield unlimited("300 Zipf targets, plays the belief", _zipf(300, 1.5), _zipf(300, 1.5))
     yield unlimited("1,000 equal targets, optimal", _zipf(1000, 0))
     yield unlimited("the same, one 1,000 times harder", _zipf(1000, 0), _unit([1e-3, *[1] * 999]))
-    yield unlimited("5,000 Zipf targets, optimal", _zipf(5000, 2))
     yield _with_memory(
         "memory: 30 arms in a random order",
         _zipf(30, 1),
@@ -58,9 +57,9 @@ def simulated_cases() -> Iterator[Case]:
     yield _sometimes_slow(three, 0.1)
 
 
-def beyond_reach() -> Iterator[Case]:
-    """Yields cases whose regret rests on something that 100 episodes often do not show."""
-    yield _sometimes_slow(np.array([0.5, 0.3, 0.2]), 0.02)
+def many_targets() -> Iterator[Case]:
+    """Yields cases with more targets than 100 episodes and their follow-ups can try."""
+    yield _memoryless("5,000 Zipf targets, optimal", _zipf(5000, 2), limit=10**12)
     hits = _unit([2e-4, *[1] * 4999])
     yield _memoryless("5,000 equal targets, one 5,000 times harder", _zipf(5000, 0), hits, 10**12)
 
@@ -127,7 +126,10 @@ def run() -> Iterator[str]:
     """Yields the played rows, and then the simulated ones."""
     plan = [(case, 100, 300) for case in played_cases()]
     plan.insert(1, (plan[0][0], 1000, 1000))
-    plan += [(case, n, 2000) for case in (*simulated_cases(), *beyond_reach()) for n in (100, 1000)]
+    # Its regret rests on episodes that 100 often do not show.
+    rarely_slow = _sometimes_slow(np.array([0.5, 0.3, 0.2]), 0.02)
+    simulated = (*simulated_cases(), *many_targets(), rarely_slow)
+    plan += [(case, n, 2000) for case in simulated for n in (100, 1000)]
     for case, episodes, trials in plan:
         covered, (low, high), cost, plain = measure(case, episodes, trials)
         yield (

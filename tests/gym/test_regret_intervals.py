@@ -150,7 +150,22 @@ def test_follow_ups_reach_neither_progress_nor_a_learning_curve():
 @pytest.mark.parametrize(("episodes", "is_said"), [(2, True), (3, False)])
 def test_the_report_says_when_some_targets_were_not_tried(episodes, is_said):
     report = mpw.evaluate_regret(gym.make(BANDIT, arms=30), InTurn(), episodes=episodes, seed=0)
-    assert ("no episode tried" in str(report)) == is_said
+    assert ("raise episodes to at least 3 " in str(report)) == is_said
+    assert (report.regret.high == np.inf) == is_said
+
+
+@pytest.mark.parametrize(
+    ("policy", "is_said"), [(InTurn(), True), (playing([0.4, 0.3, 0.3]), False)]
+)
+def test_the_report_says_what_memory_can_hide(policy, is_said):
+    report = mpw.evaluate_regret(own, policy, episodes=20, seed=0)
+    assert ("may have memory" in str(report)) == is_said
+
+
+@pytest.mark.parametrize(("env", "is_said"), [(own, True), (Arms, False)])
+def test_a_report_on_returns_refers_a_meta_pomdp_to_evaluate_regret(env, is_said):
+    report = mpw.evaluate(env, playing([0.4, 0.3, 0.3]), episodes=5, seed=0)
+    assert ("evaluate_regret" in str(report)) == is_said
 
 
 def test_the_report_says_how_a_model_was_run():

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from benchmarks.bench_coverage import measure, simulated_cases
+from benchmarks.bench_coverage import many_targets, measure, simulated_cases
 from meta_pomdp_wrappers.evaluation.strata import Strata, StratumCounts
 
 CASES = list(simulated_cases())
@@ -16,6 +16,18 @@ def test_the_interval_covers_from_100_episodes_and_narrows_with_more(case):
     _, (low, high), *_ = measure(case, episodes=10_000, trials=5)
     # With follow-ups that can be as few as nine times the episodes, for a third of the width.
     assert high - low < (wide_high - wide_low) / 2.5 < np.inf
+
+
+@pytest.mark.parametrize("case", list(many_targets()), ids=lambda case: case.name)
+def test_an_interval_has_an_upper_end_only_once_every_target_is_tried(case):
+    covered, (_, high), *_ = measure(case, episodes=100, trials=200)
+    assert covered >= 0.92
+    assert high == np.inf
+    needed = case.report(episodes=100, seed=0).strata.episodes_needed
+    assert case.report(episodes=needed - 1, seed=0).regret.high == np.inf
+    covered, (_, high), *_ = measure(case, episodes=needed, trials=200)
+    assert covered >= 0.92
+    assert high < np.inf
 
 
 def test_one_targets_upper_end_is_the_exact_negative_binomial_limit():
@@ -39,7 +51,7 @@ def test_cut_off_independent_attempts_leave_no_bias():
         np.minimum(needed, 10),
         needed > 10,
         memoryless=True,
-        single=True,
+        targets=2000,
     )
     # Attempts per success alone would give 21.5.
     assert counts.regret().value == pytest.approx(20, rel=0.025)

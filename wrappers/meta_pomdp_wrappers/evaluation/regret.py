@@ -27,8 +27,12 @@ _UNLISTED = (
     "target that no episode drew."
 )
 _UNTRIED = (
-    "There are over ten targets per episode, so the interval on attempts cannot allow for a hard "
-    "target that no episode tried; raise episodes to try them all."
+    "The interval on attempts has no upper end, since a target that no episode tried may be far "
+    "harder than the rest; raise episodes to at least {:,} to try them all."
+)
+_MEMORY = (
+    "The policy or a wrapper may have memory, so the interval on attempts holds only if far slower "
+    "episodes are not so rare that fewer than about ten were played."
 )
 
 
@@ -58,7 +62,8 @@ class RegretReport(Report):
     def regret(self) -> Estimate:
         """The expected number of attempts.
 
-        Where cut-off episodes hide it, this is a lower bound, whose interval has no upper end.
+        Where cut-off episodes hide it, this is a lower bound, whose interval has no upper end. Nor
+        has the interval one where there were too few episodes to try every listed target.
         """
         return (self.strata or StratumCounts.pooled(self.attempts, self.censored)).regret()
 
@@ -117,11 +122,13 @@ def evaluate_regret(
     memoryless = log.is_bare and not has_memory(policy)
     strata = _stratified(play, log, attempts, censored, seed, memoryless=memoryless)
     notes = policy_notes(policy)
-    if strata is None or log.beliefs is None:
+    if strata is None:
         strata = StratumCounts.pooled(attempts, censored, memoryless=memoryless)
         notes += (_UNLISTED,)
-    elif len(strata.weights) < np.count_nonzero(log.beliefs[:episodes]):
-        notes += (_UNTRIED,)
+    elif strata.episodes_needed:
+        notes += (_UNTRIED.format(strata.episodes_needed),)
+    elif not memoryless and not strata.censored.any():
+        notes += (_MEMORY,)
     return RegretReport(attempts, censored, seed, strata=strata, notes=notes)
 
 

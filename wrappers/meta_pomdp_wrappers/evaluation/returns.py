@@ -20,6 +20,10 @@ from meta_pomdp_wrappers.making import EnvSource
 from meta_pomdp_wrappers.policies import SB3Policy, as_policy
 
 WIDTHS = (0.05, 0.1, 0.2)
+_SEARCH = (
+    "On a meta-POMDP these intervals are too narrow if a target is rare and hard to hit; "
+    "evaluate_regret allows for such targets."
+)
 # Enough to hide NumPy's cost a call, and few enough to stay in the cache.
 _ROWS_AT_ONCE = 256
 
@@ -118,6 +122,7 @@ class ReturnTally:
         self._width_axis = np.reshape(self._widths, (-1, 1, 1))
         self._sums = np.zeros((4 + len(self._widths), run.count))
         self._censored = np.zeros(run.count, dtype=np.bool_)
+        self._is_search = False
         self._pending: list[tuple[Any, ...]] = []
         self._pending_moments: list[Moments] = []
         self._pending_rows = 0
@@ -136,6 +141,7 @@ class ReturnTally:
             self._sum_pending()
         if np.count_nonzero(outcome.done) and outcome.column("attempt_ended") is not None:
             self._censored[steps.episodes] = outcome.column("is_success") == 0
+            self._is_search = True
 
     def _sum_pending(self) -> None:
         episodes, rewards, paid, log_probs, actions = zip(*self._pending, strict=True)
@@ -178,5 +184,5 @@ class ReturnTally:
             temperature=temperature,
             seed=seed,
             entropy_kind=Kind.UPPER_BOUND if self._run.actor.bounds_entropy else Kind.ESTIMATE,
-            notes=self._run.actor.notes(paid_returns),
+            notes=self._run.actor.notes(paid_returns) + ((_SEARCH,) if self._is_search else ()),
         )

@@ -75,9 +75,9 @@ class Strata:
         self, targets: IntArray, attempts: IntArray, censored: BoolArray, *, memoryless: bool
     ) -> StratumCounts:
         """Sums episodes by the stratum of their targets. They must include the follow-ups."""
-        strata, single = self.of_target[targets], self.are_single
+        strata, listed = self.of_target[targets], len(self._order)
         return StratumCounts.of(
-            self.weights, strata, attempts, censored, memoryless=memoryless, single=single
+            self.weights, strata, attempts, censored, memoryless=memoryless, targets=listed
         )
 
 
@@ -92,7 +92,7 @@ class StratumCounts:
         attempts: The sum of their attempts.
         variances: The sample variance of their attempts, or 0 for a single episode.
         memoryless: Whether an episode's attempts are known to be independent given its target.
-        single: Whether every stratum is a single target.
+        targets: The number of targets of positive belief, or None where they are not listed.
     """
 
     weights: FloatArray
@@ -101,7 +101,7 @@ class StratumCounts:
     attempts: FloatArray
     variances: FloatArray
     memoryless: bool
-    single: bool
+    targets: int | None
 
     @classmethod
     def of(
@@ -112,7 +112,7 @@ class StratumCounts:
         censored: BoolArray,
         *,
         memoryless: bool,
-        single: bool,
+        targets: int | None,
     ) -> StratumCounts:
         """Sums over episodes, of which every stratum must have one."""
         # An episode that was cut off inside its first attempt needs at least that attempt.
@@ -121,7 +121,7 @@ class StratumCounts:
         squares = np.bincount(strata, (attempts - (totals / episodes)[strata]) ** 2)
         cut_off = np.bincount(strata[censored], minlength=len(weights))
         variances = squares / np.maximum(episodes - 1, 1)
-        return cls(weights, episodes, cut_off, totals, variances, memoryless, single)
+        return cls(weights, episodes, cut_off, totals, variances, memoryless, targets)
 
     @classmethod
     def pooled(
@@ -134,8 +134,15 @@ class StratumCounts:
             attempts,
             censored,
             memoryless=memoryless,
-            single=False,
+            targets=None,
         )
+
+    @property
+    def episodes_needed(self) -> int | None:
+        """How many episodes to ask for to try every target, where too few were asked for."""
+        if self.targets is None or self.targets == len(self.weights):
+            return None
+        return math.ceil(self.targets / _BUDGET)
 
     def regret(self) -> Estimate:
         """Returns the expected number of attempts, or a lower bound if cut-off episodes hide it."""
@@ -153,7 +160,7 @@ class StratumCounts:
 
     @property
     def _are_geometric(self) -> bool:
-        return self.memoryless and self.single
+        return self.memoryless and self.targets == len(self.weights)
 
     def _estimate(self, successes: IntArray, no_margin: BoolArray | bool = False) -> Estimate:
         # Attempts per success estimates the mean of independent attempts even where episodes are
@@ -174,6 +181,8 @@ class StratumCounts:
         excess, margin = float(self.weights @ odds), float(np.linalg.norm(margins))
         # On a log scale, so that it stays above one attempt.
         low = excess * math.exp(-margin / excess) if excess else 0.0
+        if self.episodes_needed:  # A target that was not tried may take any number of attempts.
+            return Estimate(1 + excess, Kind.ESTIMATE, 1 + low, math.inf)
 
         # A mean of few episodes can be far too low. The stratum in which that matters most gets
         # the exact limit of a negative binomial count, and the others their normal margins.
