@@ -81,3 +81,10 @@ def test_the_stress_report_says_the_same():
     report = mpw.stress_test(Walk, {"SAC": make(SAC, use_sde=True)}, episodes=3, seed=0)
     assert report.estimate("SAC", "worst case", 1.0).kind == "upper bound"
     assert "SAC: The model uses gSDE" in str(report)
+
+
+def test_a_reward_sets_report_says_how_the_model_was_run():
+    policy, rewards = make(SAC, use_sde=True).policy, [lambda step: step.reward]
+    text = str(mpw.evaluate_rewards(Walk, policy, rewards, episodes=2, seed=0))
+    assert "once per episode" in text
+    assert "raw observations" in text

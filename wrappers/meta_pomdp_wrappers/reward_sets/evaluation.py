@@ -28,6 +28,7 @@ class RewardSetReport(Report):
         totals: The sum of each reward function, or of each unweighted term.
         censored: Whether some episode of a meta-POMDP was cut off before it succeeded.
         seed: The seed of the evaluation.
+        notes: Sentences on which policy the numbers belong to, and on what looks wrong.
     """
 
     worst_case: Estimate
@@ -36,6 +37,7 @@ class RewardSetReport(Report):
     totals: dict[str, FloatArray]
     censored: bool
     seed: int | None
+    notes: tuple[str, ...] = ()
 
     def title(self) -> str:
         return f"Reward set over {len(self.returns):,} episodes; worst is {self.worst_reward}"
@@ -49,6 +51,9 @@ class RewardSetReport(Report):
             },
             "worst case": self.worst_case,
         }
+
+    def __str__(self) -> str:
+        return "\n".join([super().__str__(), *self.notes])
 
 
 def evaluate_rewards(
@@ -101,4 +106,6 @@ class RewardSetTally:
         if censored and worst.kind is Kind.ESTIMATE:
             worst = replace(worst, kind=Kind.CENSORED)
         totals = dict(zip(self._rewards.names, self._totals, strict=True))
-        return RewardSetReport(worst, name, nominal.returns, totals, censored, nominal.seed)
+        return RewardSetReport(
+            worst, name, nominal.returns, totals, censored, nominal.seed, nominal.notes
+        )
