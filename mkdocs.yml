@@ -34,6 +34,7 @@ nav:
       - Uncertain rewards: robust-solvers.md
   - Training:
       - agents.md
+      - ppo.md
       - Runs and their folders: runs.md
       - sweeps.md
       - reports.md

@@ -2,7 +2,11 @@
 
 from importlib.util import find_spec
 
-_MODULES = {"baselines": "stable_baselines3", "cluster": "distributed"}
+_MODULES = {
+    "baselines": "stable_baselines3",
+    "cluster": "distributed",
+    "tensorboard": "tensorboard",
+}
 
 
 def require(extra: str) -> None:

@@ -15,6 +15,7 @@ RUNS = {
     "svg": (TINY_AGENT, "worst case"),
     "fictitious_play": (TINY_AGENT, "worst case"),
     "td3": (TINY_AGENT, "-inf"),
+    "ppo": (["--env", "MetaPOMDP/BanditMaxEnt-v0", "--steps", "1", "--episodes", "9"], "attempts"),
     "bandit_learners": (["--problems", "3", "--pulls", "5", "--pulls", "20"], "oracle"),
     "soft_q_learning": (["--env", "MetaPOMDP/BanditMaxEnt-v0", "--steps", "999"], "1.000x"),
 }

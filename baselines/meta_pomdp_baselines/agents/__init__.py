@@ -12,10 +12,11 @@ from meta_pomdp_baselines.extras import require
 
 if TYPE_CHECKING:
     import gymnasium as gym
-    from stable_baselines3 import SAC, TD3
+    from stable_baselines3 import PPO, SAC, TD3
     from stable_baselines3.common.vec_env import VecEnv
 
 AGENT_NAMES = tuple(AGENTS)
+OFF_POLICY_NAMES = tuple(name for name, kind in AGENTS.items() if not kind.is_on_policy)
 PRESETS = ("fast", "paper")
 PRECISIONS = ("auto", "float32", "bfloat16")
 MAX_SEED = 2**32 - 1  # the most that SB3 can pass to `numpy.random.seed`
@@ -31,25 +32,29 @@ def make_agent(
     precision: str = "auto",
     temperature: float | None = None,
     **sb3_kwargs: Any,
-) -> SAC | TD3:
+) -> SAC | TD3 | PPO:
     """Returns an untrained SB3 agent.
 
     Args:
-        name: `sac`, `td3`, `svg` (SAC with no entropy term) or `fictitious-play` (SVG that
-            learns from `reward - temperature * log policy`).
-        env: An id, an environment or an SB3 `VecEnv`, with a bounded `Box` of actions.
+        name: `sac`, `td3`, `svg` (SAC with no entropy term), `fictitious-play` (SVG that
+            learns from `reward - temperature * log policy`) or `ppo`.
+        env: An id, an environment or an SB3 `VecEnv`, with a bounded `Box` of actions. `ppo` also
+            takes discrete actions, and makes 16 sub-environments of an id.
         seed: Seeds the environment and, as SB3 does, the global random generators.
         preset: `fast` is tuned for the time to a good policy, and makes eight sub-environments of
             an id. `paper` has the settings of the paper's Figure 8. The default is `fast` on
             HalfCheetah, Hopper, Walker2d and Ant (`-v5`) and their Robust forms, else `paper`.
-        stock: Use SB3's own update in place of the fast one.
+            `ppo` has no presets.
+        stock: Use SB3's own update in place of the fast one. For `ppo` it means SB3's own entropy
+            term, which leaves out the entropy of later steps.
         precision: Of the fast update's matrix products: `float32`, `bfloat16`, or `auto` for
             bfloat16 where it is faster. Weights are always float32. `agent.precision` tells
-            which is in use.
-        temperature: The weight of `sac`'s entropy term or of `fictitious-play`'s bonus, which
-            SB3 calls `ent_coef`. By default it is that of the task's `TaskInfo`, such as 1 on a
-            MaxEnt variant, or else the preset's. It is 0 where an adversary gives the bonus.
-        **sb3_kwargs: Passed to SB3's `SAC` or `TD3`, over the defaults. `policy_kwargs` is
+            which is in use. `ppo` always trains in float32.
+        temperature: The weight of `sac`'s entropy term, or of the bonus of `fictitious-play` or
+            `ppo`, which SB3 calls `ent_coef`. By default it is that of the task's `TaskInfo`, such
+            as 1 on a MaxEnt variant, or else the preset's, which for `ppo` is 0. It is 0 where an
+            adversary gives the bonus.
+        **sb3_kwargs: Passed to SB3's `SAC`, `TD3` or `PPO`, over the defaults. `policy_kwargs` is
             merged with the default one, and `action_noise` may be the deviation of a Gaussian.
             `device` defaults to the CPU where the fast update applies, and else to SB3's choice.
 
@@ -64,6 +69,7 @@ def make_agent(
     if preset is not None:
         checks.one_of("preset", preset, PRESETS)
     checks.one_of("precision", precision, PRECISIONS)
+    check_options(name, preset, precision)
     if checks.flag("stock", stock) and precision == "bfloat16":
         raise ValueError("precision 'bfloat16' needs the fast update, which stock=True turns off")
     if temperature is not None:
@@ -74,3 +80,14 @@ def make_agent(
     from meta_pomdp_baselines.agents.factory import build
 
     return build(name, env, seed, preset, stock, precision, sb3_kwargs)
+
+
+def check_options(name: str, preset: str | None, precision: str) -> None:
+    """Refuses a preset or a precision that has no meaning for the agent."""
+    if not AGENTS[name].is_on_policy:
+        return
+    others = f"only {', '.join(OFF_POLICY_NAMES)} have"
+    if preset is not None:
+        raise ValueError(f"{name} takes no preset, got {preset!r}; {others} presets")
+    if precision == "bfloat16":
+        raise ValueError(f"{name} trains in float32, got precision 'bfloat16'; {others} that")

@@ -14,11 +14,13 @@ class AgentKind:
         label: The name in figures.
         stock: The class with SB3's own update, as `module:Class`.
         extended: The same with the options of the `fast` preset.
-        fast: The same with the fast update.
+        fast: The class that is used unless `stock` is asked for.
         own_bonus: What the agent calls the term that its temperature weighs, if it has one.
         temperature_argument: The argument of its class that takes the temperature, if any.
         is_deterministic: Whether its policy has no noise of its own.
-        settings: Its changes to the settings that all agents share.
+        is_on_policy: Whether it learns from its latest rollout alone. It then takes discrete
+            actions too, and has no replay buffer, warm-up, presets or bfloat16.
+        settings: Its changes to the settings that the off-policy agents share.
     """
 
     label: str
@@ -28,6 +30,7 @@ class AgentKind:
     own_bonus: str | None = None
     temperature_argument: str | None = "ent_coef"
     is_deterministic: bool = False
+    is_on_policy: bool = False
     settings: dict[str, Any] = field(default_factory=dict)
 
 
@@ -57,5 +60,13 @@ AGENTS = {
         fast=f"{_HERE}.fast.algorithms:FastFictitiousPlay",
         own_bonus="bonus",
         temperature_argument="temperature",
+    ),
+    "ppo": AgentKind(
+        "PPO",
+        stock="stable_baselines3:PPO",
+        extended=f"{_HERE}.soft_ppo:SoftPPO",
+        fast=f"{_HERE}.soft_ppo:SoftPPO",
+        own_bonus="entropy bonus",
+        is_on_policy=True,
     ),
 }

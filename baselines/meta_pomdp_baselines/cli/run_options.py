@@ -13,8 +13,8 @@ _OPTIONS = (
     click.option(
         "--preset",
         type=click.Choice(PRESETS),
-        help="fast is tuned for the time to a good policy, and paper has the paper's settings.  "
-        "[default: fast on HalfCheetah, Hopper, Walker2d and Ant, else paper]",
+        help="fast is tuned for the time to a good policy, and paper has the paper's settings. "
+        "ppo takes none.  [default: fast on HalfCheetah, Hopper, Walker2d and Ant, else paper]",
     ),
     click.option(
         "--sb3-kwarg",
@@ -29,8 +29,8 @@ _OPTIONS = (
     click.option(
         "--temperature",
         type=float,
-        help="Score at this temperature, and train sac and fictitious-play at it.  "
-        "[default: the task's]",
+        help="Score at this temperature, and train sac and fictitious-play at it, and ppo on a "
+        "MaxEnt variant.  [default: the task's]",
     ),
     click.option(
         "--stock", is_flag=True, default=None, help="Use SB3's own update, not the fast one."
@@ -46,11 +46,17 @@ _OPTIONS = (
         help="Steps between rows of the curve.  [default: 10000, or 50000 under the fast preset]",
     ),
     click.option("--eval-episodes", type=count, help="Episodes behind each row.  [default: 10]"),
+    click.option(
+        "--tensorboard",
+        is_flag=True,
+        default=None,
+        help="Write TensorBoard logs in the run's folder. It may be added to a run that has begun.",
+    ),
 )
 
 
 def run_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Adds a flag for each optional argument of `RunSettings`."""
+    """Adds a flag for each optional argument of `RunSettings`, and `--tensorboard`."""
     for option in reversed(_OPTIONS):
         command = option(command)
     return command

@@ -17,14 +17,15 @@ from meta_pomdp_baselines.cli.values import count, given
 @click.option("--seed", type=int, default=0)
 @click.option("--out", type=click.Path(path_type=Path), required=True, help="The run's folder.")
 @run_options
-def command(steps: int, out: Path, **options: Any) -> None:
+def command(steps: int, out: Path, tensorboard: bool | None, **options: Any) -> None:
     """Train an agent, and leave model.zip and its learning curve in a folder.
 
     The same command again resumes a stopped run, and a larger --steps extends a finished one.
     """
     from meta_pomdp_baselines.runs import RunSettings, train
 
-    run = train(RunSettings(**given(options)), out, steps=steps, progress=True)
+    settings = RunSettings(**given(options))
+    run = train(settings, out, steps=steps, progress=True, tensorboard=bool(tensorboard))
     try:
         holder = run.model_path
     except FileNotFoundError:  # The model was deleted, as train has said, and the curve remains.

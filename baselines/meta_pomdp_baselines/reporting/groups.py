@@ -124,8 +124,15 @@ def _finished_curve(run: RunFolder) -> Curve:
 def _identity(run: RunFolder) -> dict[str, Any]:
     settings = run.settings.flat()
     del settings["seed"]
+    if settings["preset"] is None:
+        del settings["preset"]
     in_force = {f"hyperparameters.{k}": v for k, v in run.record.hyperparameters.items()}
     return {"steps": run.steps, **settings, **in_force}
+
+
+def _has(identity: dict[str, Any], name: str) -> bool:
+    """Tells whether the setting applies. Having no presets is no difference from having one."""
+    return name != "preset" or name in identity
 
 
 def _labels(runs: list[RunFolder]) -> list[str]:
@@ -138,7 +145,7 @@ def _labels(runs: list[RunFolder]) -> list[str]:
             name
             for name in names
             if name.startswith("hyperparameters.") == hyperparameters
-            and len({repr(identity.get(name, ...)) for identity in among}) > 1
+            and len({repr(each.get(name, ...)) for each in among if _has(each, name)}) > 1
         ]
 
     def describe(identity: dict[str, Any], names: list[str]) -> str:

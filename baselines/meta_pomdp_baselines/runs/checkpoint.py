@@ -9,14 +9,16 @@ from __future__ import annotations
 import pickle
 import zlib
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from zipfile import BadZipFile
 
 import numpy as np
 
 from meta_pomdp_baselines.runs.episodes import Arrays
 from meta_pomdp_baselines.runs.folder import STATE_NAME
+from meta_pomdp_baselines.runs.history import History
 from meta_pomdp_wrappers.atomic import replacing
 
 if TYPE_CHECKING:
@@ -40,18 +42,21 @@ _DAMAGE = (
 
 
 class Checkpoint:
-    """The checkpoint in `folder` of one replay buffer and whatever arrays go with it."""
+    """The checkpoint in `folder` of a replay buffer, if any, and the arrays that go with it."""
 
-    def __init__(self, folder: Path, buffer: ReplayBuffer) -> None:
+    def __init__(self, folder: Path, buffer: ReplayBuffer | None) -> None:
         self._folder = folder
         self._state_path = folder / STATE_NAME
-        self._buffer = buffer
+        self._buffer: Any = buffer
         # Each is a range of transitions, counted from the start of the run.
         self._segments: list[tuple[int, int]] = []
 
     def save(self, state: Arrays, transitions: int) -> None:
         """Commits `state`, and the buffer as it stands after `transitions` per sub-environment."""
         self._folder.mkdir(exist_ok=True)
+        if self._buffer is None:
+            _write(self._state_path, state)
+            return
         oldest = max(transitions - self._buffer.buffer_size, 0)
         kept = [(start, stop) for start, stop in self._segments if stop > oldest]
         new = list(self._split(kept[-1][1] if kept else oldest, transitions))
@@ -65,28 +70,22 @@ class Checkpoint:
         """Refills the buffer and passes the state to `restore`, if there is a checkpoint."""
         if not self._state_path.exists():
             return
-        path = self._state_path
-        try:
-            state = _read(path)
-            self._segments = [(start, stop) for start, stop in state.pop("segments").tolist()]
-            for segment in self._segments:
-                saved = _read(path := self._path(segment))
+        with _naming_damage(self._state_path):
+            state = _read(self._state_path)
+            if self._buffer is not None:
+                self._segments = [(start, stop) for start, stop in state.pop("segments").tolist()]
+                laps, self._buffer.pos = divmod(
+                    self._segments[-1][1] if self._segments else 0, self._buffer.buffer_size
+                )
+                self._buffer.full = laps > 0
+            paths = [self._path(segment) for segment in self._segments]
+        for segment, path in zip(self._segments, paths, strict=True):
+            with _naming_damage(path):
+                saved = _read(path)
                 for name, rows in self._rows(segment).items():
                     np.copyto(rows, saved[name].reshape(rows.shape), casting="no")
-            laps, self._buffer.pos = divmod(
-                self._segments[-1][1] if self._segments else 0, self._buffer.buffer_size
-            )
-            self._buffer.full = laps > 0
-            path = self._state_path
+        with _naming_damage(self._state_path):
             restore(state)
-        except _DAMAGE as error:
-            # Torch's own message would advise loading the file unsafely.
-            is_unsafe = isinstance(error, pickle.UnpicklingError)
-            cause = "it holds more than plain data" if is_unsafe else error
-            raise ValueError(
-                f"{path} is damaged ({cause}); restore it, or train from the start in another "
-                "folder"
-            ) from error
 
     def _split(self, start: int, stop: int) -> Iterator[tuple[int, int]]:
         """Cuts a range into segments that are small and do not wrap around the ring."""
@@ -119,6 +118,26 @@ class Checkpoint:
         listed = {self._path(segment) for segment in self._segments}
         for path in set(self._folder.glob("buffer-*.npz")) - listed:
             path.unlink()
+
+
+def read_history(folder: Path) -> History:
+    """Returns the history in the checkpoint in `folder`, which is empty if there is none."""
+    path = folder / STATE_NAME
+    with _naming_damage(path):
+        return History.from_state(_read(path) if path.exists() else {})
+
+
+@contextmanager
+def _naming_damage(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except _DAMAGE as error:
+        # Torch's own message would advise loading the file unsafely.
+        is_unsafe = isinstance(error, pickle.UnpicklingError)
+        cause = "it holds more than plain data" if is_unsafe else error
+        raise ValueError(
+            f"{path} is damaged ({cause}); restore it, or train from the start in another folder"
+        ) from error
 
 
 def _write(path: Path, arrays: Mapping[str, np.ndarray]) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import logging
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from copy import deepcopy
@@ -42,7 +43,14 @@ _HYPERPARAMETERS = (
     "policy_delay",
     "target_policy_noise",
     "target_noise_clip",
+    "n_epochs",
+    "gae_lambda",
+    "normalize_advantage",
+    "vf_coef",
+    "max_grad_norm",
+    "target_kl",
 )
+_STRETCH_UPDATES = 25
 _OPTIONS = (*PRESET_OPTIONS, "current_policy")
 
 
@@ -57,6 +65,26 @@ def one_thread() -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
+class _KeepingLogger(Logger):
+    """Holds SB3's values until they are taken. The default one also leaves a folder behind."""
+
+    def __init__(self) -> None:
+        super().__init__(None, [])
+
+    def dump(self, step: int = 0) -> None:
+        pass
+
+    def take(self) -> dict[str, float]:
+        """Returns those that SB3 would send to TensorBoard, but for its speed over one stretch."""
+        values = {
+            name: float(value)
+            for name, value in self.name_to_value.items()
+            if "tensorboard" not in self.name_to_excluded[name] and name != "time/fps"
+        }
+        super().dump()
+        return values
+
+
 class _PausedError(Exception):
     """Leaves `learn` after an update. SB3's own way to stop would drop the last transition."""
 
@@ -67,7 +95,8 @@ class _PauseBetweenEpisodes(BaseCallback):
         self._learner = learner
 
     def _on_rollout_start(self) -> None:
-        if self.n_calls and self._learner.between_episodes:
+        # With gSDE, SB3 has already drawn this rollout's noise, and would draw it again.
+        if self.n_calls and self._learner.between_episodes and not self.model.use_sde:
             raise _PausedError
 
     def _on_step(self) -> bool:
@@ -92,13 +121,13 @@ class Learner:
         starts: Sequence[Mapping[str, Any]] = (),
     ) -> None:
         self.settings = settings
+        count = count_sub_environments(settings.agent, settings.preset, settings.sb3_kwargs)
         # With the Monitor inside, a replay also restores the return of the episode under way.
         self.envs = [
-            ReplayableEpisodes(Monitor(make_env()), settings.seed, index)
-            for index in range(count_sub_environments(settings.preset, settings.sb3_kwargs))
+            ReplayableEpisodes(Monitor(make_env()), settings.seed, index) for index in range(count)
         ]
         try:
-            self.agent = make_agent(
+            self.agent: Any = make_agent(
                 settings.agent,
                 SubEnvironments(self.envs),
                 seed=settings.seed,
@@ -112,8 +141,8 @@ class Learner:
                 f"SB3 cannot make {settings.agent} for {settings.env} with sb3_kwargs "
                 f"{settings.sb3_kwargs}: {error}"
             ) from error
-        # SB3's default logger leaves a temporary folder behind for each call of `learn`.
-        self.agent.set_logger(Logger(None, []))
+        self.agent.set_logger(_KeepingLogger())
+        self._restore_episodes([], [])
         self._reset()
 
     @property
@@ -121,8 +150,11 @@ class Learner:
         return all(env.between_episodes for env in self.envs)
 
     @property
-    def steps_per_update(self) -> int:
-        return STEPS_PER_UPDATE if self.settings.preset == "fast" else 1
+    def stretch(self) -> int:
+        """The steps between two looks at the clock and the signals."""
+        if AGENTS[self.settings.agent].is_on_policy:
+            return self.agent.n_steps * self.agent.n_envs
+        return _STRETCH_UPDATES * (STEPS_PER_UPDATE if self.settings.preset == "fast" else 1)
 
     def learn_until(self, step: int, or_episode_end: bool = False) -> None:
         """Trains to `step`, or just past it if a rollout is more than one step."""
@@ -130,19 +162,31 @@ class Learner:
             callback = _PauseBetweenEpisodes(self) if or_episode_end else None
             with suppress(_PausedError):
                 # The class's own `learn` does not warn of a stretch that ends in the warm-up.
-                agent: Any = self.agent
-                type(agent).learn(agent, missing, callback, reset_num_timesteps=False)
+                type(self.agent).learn(
+                    self.agent, missing, callback, log_interval=None, reset_num_timesteps=False
+                )
+            self.agent.dump_logs()
+
+    def take_values(self) -> dict[str, float]:
+        """Returns what SB3 has reported since the last call, such as its losses."""
+        return self.agent.logger.take()
 
     def hyperparameters(self) -> dict[str, Any]:
         """Returns the main settings in force, so that a change of default cannot pass unseen."""
-        agent: Any = self.agent
+        agent = self.agent
+        if AGENTS[self.settings.agent].is_on_policy:
+            of_family = {"clip_range": agent.clip_range(1)}
+        else:
+            of_family = {
+                "train_freq": [agent.train_freq.frequency, agent.train_freq.unit.value],
+                "action_noise": agent.action_noise and float(agent.action_noise._sigma.max()),
+                "n_critics": agent.critic.n_critics,
+            }
         return {
             **{name: getattr(agent, name) for name in _HYPERPARAMETERS if hasattr(agent, name)},
-            "train_freq": [agent.train_freq.frequency, agent.train_freq.unit.value],
-            "action_noise": agent.action_noise and float(agent.action_noise._sigma.max()),
+            **of_family,
             "net_arch": agent.policy.net_arch,
             "activation_fn": agent.policy.activation_fn.__name__,
-            "n_critics": agent.critic.n_critics,
             # Only those in use, so that a run without them pools with one that predates them.
             **{name: value for name in _OPTIONS if (value := getattr(agent, name, None))},
             **({"n_envs": agent.n_envs} if agent.n_envs > 1 else {}),
@@ -162,6 +206,8 @@ class Learner:
             "parameters": agent.get_parameters(),
             "variables": {name: attrgetter(name)(agent).detach() for name in variables},
             "counters": {name: getattr(agent, name) for name in _COUNTERS},
+            "episodes": [{key: float(each[key]) for key in "rlt"} for each in agent.ep_info_buffer],
+            "successes": [float(each) for each in agent.ep_success_buffer],
             "random": get_random_state(),
             "warm_up_random": agent.action_space.np_random.bit_generator.state,
         }
@@ -183,6 +229,7 @@ class Learner:
             attrgetter(name)(agent).detach().copy_(state["variables"][name])
         for name in _COUNTERS:
             setattr(agent, name, int(state["counters"][name]))
+        self._restore_episodes(state.get("episodes", []), state.get("successes", []))
         self._replay(arrays)
         if not np.array_equal(self._observation(), arrays["observation"], equal_nan=True):
             logging.getLogger(__name__).warning(
@@ -193,6 +240,12 @@ class Learner:
         # Last, since the env may have drawn from the global generators.
         agent.action_space.np_random.bit_generator.state = state["warm_up_random"]
         set_random_state(state["random"])
+
+    def _restore_episodes(self, episodes: list[dict[str, float]], successes: list[float]) -> None:
+        """Sets the latest episodes, over which SB3 averages the values that it reports."""
+        window = self.agent._stats_window_size
+        self.agent.ep_info_buffer = deque(episodes, window)
+        self.agent.ep_success_buffer = deque(successes, window)
 
     def _replay(self, arrays: Mapping[str, np.ndarray]) -> None:
         """Brings each sub-environment back to where it stood in its episode."""
@@ -208,8 +261,8 @@ class Learner:
             adversary.load_state_dict(section(arrays, "adversary."))
 
     def _reset(self) -> None:
-        assert self.agent.env is not None
-        self.agent._last_obs = self.agent.env.reset()  # type: ignore[assignment]
+        self.agent._last_obs = self.agent.env.reset()
+        self.agent._last_episode_starts = np.array([env.between_episodes for env in self.envs])
 
     def _observation(self) -> np.ndarray:
         observation = self.agent._last_obs
@@ -230,8 +283,10 @@ def _device_so_far(starts: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
 def _agent_kwargs(settings: RunSettings, env: gym.Env[Any, Any]) -> dict[str, Any]:
     """Returns `sb3_kwargs` in the forms that SB3 needs and plain data lacks."""
     kwargs = deepcopy(settings.sb3_kwargs)
-    info = get_task_info(env)
-    if AGENTS[settings.agent].own_bonus and not info.adversary_temperature:
+    info, kind = get_task_info(env), AGENTS[settings.agent]
+    # An on-policy agent is standard RL, except on a task that is built for a temperature.
+    has_bonus = kind.own_bonus and (info.temperature is not None or not kind.is_on_policy)
+    if has_bonus and not info.adversary_temperature:
         temperature = kwargs.setdefault("ent_coef", settings.temperature)
         if info.kind == "maxent" and temperature != info.temperature:
             logging.getLogger(__name__).warning(
@@ -240,7 +295,7 @@ def _agent_kwargs(settings: RunSettings, env: gym.Env[Any, Any]) -> dict[str, An
                 settings.env,
                 info.temperature,
             )
-    for name in kwargs.keys() & {"batch_size", "buffer_size", "learning_starts"}:
+    for name in kwargs.keys() & {"batch_size", "buffer_size", "learning_starts", "n_steps"}:
         kwargs[name] = checks.int_if_whole(kwargs[name])
     if isinstance(kwargs.get("train_freq"), list):
         kwargs["train_freq"] = tuple(kwargs["train_freq"])

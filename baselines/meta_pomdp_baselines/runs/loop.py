@@ -20,8 +20,10 @@ from meta_pomdp_baselines.runs.checkpoint import Checkpoint
 from meta_pomdp_baselines.runs.claim import check_not_past
 from meta_pomdp_baselines.runs.episodes import Arrays
 from meta_pomdp_baselines.runs.folder import CHECKPOINT_NAME, CURVE_NAME, MODEL_NAME
+from meta_pomdp_baselines.runs.history import HISTORY_EVERY, History
 from meta_pomdp_baselines.runs.learner import Learner
 from meta_pomdp_baselines.runs.scores import score_run
+from meta_pomdp_baselines.runs.tensorboard_log import TensorBoardLog
 from meta_pomdp_baselines.signals import GRACE_SECONDS, Abandoned, Signals
 from meta_pomdp_baselines.tasks import find_meta_pomdp
 from meta_pomdp_wrappers.evaluation.endless import EndlessEpisodeWarning
@@ -29,7 +31,6 @@ from meta_pomdp_wrappers.evaluation.endless import EndlessEpisodeWarning
 # A checkpoint waits for the end of an episode, where nothing has to be replayed, but not for ever.
 CHECKPOINT_SECONDS = 30.0
 LATEST_CHECKPOINT_SECONDS = 50.0
-_STRETCH = 25  # updates between two looks at the clock and the signals
 
 
 class Loop:
@@ -40,14 +41,17 @@ class Loop:
         self.step = 0
         self._rows: list[dict[str, float]] = []
         self._meta_pomdp = find_meta_pomdp(learner.settings.env, learner.envs[0])
-        assert learner.agent.replay_buffer is not None
-        self._checkpoint = Checkpoint(path / CHECKPOINT_NAME, learner.agent.replay_buffer)
+        self._history = History()
+        buffer = getattr(learner.agent, "replay_buffer", None)
+        self._checkpoint = Checkpoint(path / CHECKPOINT_NAME, buffer)
         self._checkpoint.load(self._restore)
         check_not_past(path, self.step, steps)
         self.saved_step, self._saved_at = self.step, time.monotonic()
         self._is_curve_held = False
 
-    def run(self, progress: bool, signals: Signals) -> dict[str, bytes] | None:
+    def run(
+        self, progress: bool, signals: Signals, log: TensorBoardLog | None = None
+    ) -> dict[str, bytes] | None:
         """Trains to the end and returns the result's files by name, or None after a signal."""
         settings = self._learner.settings
         with tqdm(
@@ -66,6 +70,8 @@ class Loop:
                     else:
                         self._advance(signals)
                         bar.update(self.step - bar.n)
+                    if log:
+                        log.extend_to(self._rows, self._history.rows)
                 self._save_if_trained()
                 if signals:
                     return None
@@ -73,12 +79,15 @@ class Loop:
                 rows = [*self._rows, self._score(bar, signals)]
             except Abandoned:
                 return None
+        if log:
+            log.extend_to(rows, self._history.of_finished_run(self._steps))
         return {MODEL_NAME: self._learner.model_zip(), CURVE_NAME: encode_rows(rows)}
 
     def save_checkpoint(self) -> None:
         """Commits the run as it stands."""
         progress = json.dumps({"step": self.step, "curve": self._rows}).encode()
         state = self._learner.state_dict() | {"progress": np.frombuffer(progress, np.uint8)}
+        state |= self._history.state_dict()
         agent = self._learner.agent
         self._checkpoint.save(state, agent.num_timesteps // agent.n_envs)
         self.saved_step, self._saved_at = self.step, time.monotonic()
@@ -90,6 +99,7 @@ class Loop:
     def _restore(self, state: Arrays) -> None:
         progress = json.loads(state["progress"].tobytes())
         self.step, self._rows = int(progress["step"]), progress["curve"]
+        self._history = History.from_state(state)
         # A curve keeps its columns, and version 0.1.0 scored a user's own meta-POMDP by return.
         if self._rows and "regret" not in self._rows[0]:
             self._meta_pomdp = None
@@ -99,12 +109,14 @@ class Loop:
         waited = time.monotonic() - self._saved_at
         is_due = waited >= CHECKPOINT_SECONDS
         next_row = len(self._rows) * self._learner.settings.eval_every
-        target = min(self.step + _STRETCH * self._learner.steps_per_update, next_row, self._steps)
+        next_kept = min(self.step - self.step % HISTORY_EVERY + HISTORY_EVERY, next_row)
+        target = min(self.step + self._learner.stretch, next_kept, self._steps)
         # An abandoned stretch may end inside an update, so the last checkpoint has to stand.
         signals.interruptible(
             lambda: self._learner.learn_until(target, or_episode_end=is_due), GRACE_SECONDS
         )
         self.step = min(target, self._learner.agent.num_timesteps)
+        self._history.update(self.step, self._learner.take_values(), keep=self.step == next_kept)
         if is_due and (self._learner.between_episodes or waited >= LATEST_CHECKPOINT_SECONDS):
             self.save_checkpoint()
 

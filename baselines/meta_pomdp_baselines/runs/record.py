@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from meta_pomdp_baselines.agents import PRESETS
+from meta_pomdp_baselines.agents import OFF_POLICY_NAMES, PRESETS
 from meta_pomdp_baselines.runs.settings import RunSettings
 from meta_pomdp_wrappers import checks
 from meta_pomdp_wrappers.atomic import replacing
@@ -70,7 +70,9 @@ class Record:
             entries["settings"] = {"preset": "paper", **_object("settings", entries["settings"])}
         settings = _entries("settings", entries["settings"], names)
         # To find the defaults of these, `RunSettings` would import the module that the id names.
-        checks.one_of("preset", settings["preset"], PRESETS)
+        if settings["agent"] in OFF_POLICY_NAMES:
+            checks.one_of("preset", settings["preset"], PRESETS)
+        checks.integer("eval_every", settings["eval_every"])
         checks.non_negative("temperature", settings["temperature"])
         entries["settings"] = RunSettings(**settings)
         checks.integer("steps", entries["steps"])

@@ -12,8 +12,9 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from meta_pomdp_baselines.agents import AGENT_NAMES, MAX_SEED, PRECISIONS, PRESETS
+from meta_pomdp_baselines.agents import AGENT_NAMES, MAX_SEED, PRECISIONS, PRESETS, check_options
 from meta_pomdp_baselines.agents.defaults import default_preset, default_settings
+from meta_pomdp_baselines.agents.table import AGENTS
 from meta_pomdp_baselines.tasks import (
     adversary_temperature,
     at_temperature,
@@ -34,8 +35,8 @@ _NOT_FOR_SB3_KWARGS = {
     "precision": "it is a setting of the run itself",
     "temperature": "it is a setting of the run itself",
     "optimize_memory_usage": "that buffer rewrites rows that a checkpoint has already saved",
-    "tensorboard_log": "a run logs to its curve.csv alone; for SB3's logs, use make_agent",
-    "verbose": "a run logs to its curve.csv alone; for SB3's logs, use make_agent",
+    "tensorboard_log": "for TensorBoard logs, pass --tensorboard (tensorboard=True in Python)",
+    "verbose": "for SB3's training values, pass --tensorboard (tensorboard=True in Python)",
 }
 
 
@@ -44,21 +45,22 @@ class RunSettings:
     """Everything about a run but its length and its folder, as plain data.
 
     Args:
-        agent: `sac`, `td3`, `svg` or `fictitious-play`.
+        agent: `sac`, `td3`, `svg`, `fictitious-play` or `ppo`.
         env: A Gymnasium id.
         seed: Seeds the networks, the exploration, the episodes and the scoring.
         env_kwargs: Keyword arguments for `gym.make`.
         sb3_kwargs: Keyword arguments for SB3, over `make_agent`'s defaults.
-        temperature: The run is scored at it, and `sac` and `fictitious-play` train at it. By
-            default it is `make_agent`'s for the task, or that of the task's adversary. To find it,
-            a task that is registered as a function, or whose class has a `task_info`, is made once.
+        temperature: The run is scored at it, and `sac` and `fictitious-play` train at it. So does
+            `ppo` on a task that names a temperature, as a MaxEnt variant does. By default it is the
+            one that `sac` would get, or that of the task's adversary. To find it, a task that is
+            registered as a function, or whose class has a `task_info`, is made once.
         stock: Use SB3's own update in place of the fast one.
         precision: `auto`, `float32` or `bfloat16`.
         eval_every: Steps between two rows of the learning curve: by default 10,000, or 50,000 under
-            the `fast` preset.
+            the `fast` preset. `ppo` gets the default of the task's preset.
         eval_episodes: Episodes behind each return in the curve. Regret takes ten times as many.
         preset: `fast` or `paper`, as for `make_agent`. By default it is the task's, except that a
-            run that has begun goes on under its own.
+            run that has begun goes on under its own. `ppo` has none.
 
     Example:
         >>> RunSettings("sac", "Hopper-v5", seed=3).temperature
@@ -75,7 +77,7 @@ class RunSettings:
     precision: str
     eval_every: int
     eval_episodes: int
-    preset: str
+    preset: str | None
 
     def __init__(
         self,
@@ -103,32 +105,36 @@ class RunSettings:
             if key.endswith("_class") and value is not None:
                 raise ValueError(f"sb3_kwargs cannot hold {key}: for a class, use make_agent")
         by_preset = {"preset": preset, "temperature": temperature, "eval_every": eval_every}
-        if preset is None:
-            preset = default_preset(registered_info(env, env_kwargs))
-        preset = checks.one_of("preset", preset, PRESETS)
-        if temperature is None:
-            temperature = default_temperature(env, env_kwargs, sb3_kwargs, preset)
-        if eval_every is None:
-            eval_every = EVAL_EVERY[preset]
+        has_presets = not AGENTS[checks.one_of("agent", agent, AGENT_NAMES)].is_on_policy
+        check_options(agent, preset, checks.one_of("precision", precision, PRECISIONS))
+        # An agent without presets is scored as the others are on its task, so that they compare.
+        if has_presets or temperature is None or eval_every is None:
+            if preset is None:
+                preset = default_preset(registered_info(env, env_kwargs))
+            preset = checks.one_of("preset", preset, PRESETS)
+            if temperature is None:
+                temperature = default_temperature(env, env_kwargs, sb3_kwargs, preset)
+            if eval_every is None:
+                eval_every = EVAL_EVERY[preset]
         vars(self).update(
             _defaulted=[name for name, value in by_preset.items() if value is None],
-            preset=preset,
-            agent=checks.one_of("agent", agent, AGENT_NAMES),
+            preset=preset if has_presets else None,
+            agent=agent,
             env=env,
             seed=checks.integer("seed", seed, minimum=0, maximum=MAX_SEED),
             env_kwargs=env_kwargs,
             sb3_kwargs=sb3_kwargs,
             temperature=checks.non_negative("temperature", temperature),
             stock=checks.flag("stock", stock),
-            precision=checks.one_of("precision", precision, PRECISIONS),
+            precision=precision,
             eval_every=checks.integer("eval_every", eval_every),
             eval_episodes=checks.integer("eval_episodes", eval_episodes, maximum=MAX_EVAL_EPISODES),
         )
 
-    def with_default_preset(self, preset: str) -> RunSettings:
+    def with_default_preset(self, preset: str | None) -> RunSettings:
         """Returns the settings that the same arguments would give if `preset` were the default."""
         defaulted = vars(self)["_defaulted"]
-        if "preset" not in defaulted:
+        if "preset" not in defaulted or None in (preset, self.preset):
             return self
         changes: dict[str, Any] = dict.fromkeys(defaulted) | {"preset": preset}
         return replace(self, **changes)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -19,6 +19,7 @@ from meta_pomdp_baselines.runs.claim import as_begun, differences, existing_reco
 from meta_pomdp_baselines.runs.folder import CURVE_NAME, RunFolder, can_resume_to
 from meta_pomdp_baselines.runs.record import RECORD_NAME, Record
 from meta_pomdp_baselines.runs.settings import RunSettings
+from meta_pomdp_baselines.runs.tensorboard_log import TensorBoardLog, write_finished_log
 from meta_pomdp_baselines.signals import deferred_signals
 from meta_pomdp_wrappers import checks
 
@@ -32,6 +33,7 @@ def train(
     steps: int,
     progress: bool = False,
     wait: float = 0.0,
+    tensorboard: bool = False,
 ) -> RunFolder:
     """Trains in the folder `out` until the run there has `steps` steps.
 
@@ -46,6 +48,8 @@ def train(
         steps: Environment steps in all, earlier ones included.
         progress: Show a progress bar.
         wait: Seconds to wait for another process to leave the folder.
+        tensorboard: Write the scores and SB3's training values to `out/tensorboard`, from step 0
+            even if the run began, or has finished, without it. It changes nothing that is learned.
 
     Raises:
         ValueError: If `out` holds a run with other settings, or with more steps, or if the
@@ -66,8 +70,10 @@ def train(
     steps = checks.integer("steps", steps)
     wait = checks.non_negative("wait", wait)
     path = checks.path("out", out).absolute()
+    if tensorboard := checks.flag("tensorboard", tensorboard):
+        require("tensorboard")
     settings = as_begun(settings, path)
-    if not settle_if_done(settings, path, steps):
+    if not settle_if_done(settings, path, steps, tensorboard):
         require("baselines")
         with ExitStack() as envs:
             _train(
@@ -77,11 +83,14 @@ def train(
                 steps,
                 progress,
                 wait,
+                tensorboard,
             )
     return RunFolder(out).last_finished()
 
 
-def settle_if_done(settings: RunSettings, path: Path, steps: int) -> bool:
+def settle_if_done(
+    settings: RunSettings, path: Path, steps: int, tensorboard: bool = False
+) -> bool:
     """Tells whether `path` holds this very run, finished. Refuses a folder as `train` does.
 
     Asking for the finished length withdraws a stopped extension, whose checkpoint stays.
@@ -102,6 +111,9 @@ def settle_if_done(settings: RunSettings, path: Path, steps: int) -> bool:
         with suppress(OSError), locked(path, 0):
             if existing_record(path, settings, steps) == record:
                 results.commit(path, record, steps, {})
+    if tensorboard and CURVE_NAME not in missing:
+        require("baselines")
+        write_finished_log(path)
     return True
 
 
@@ -119,6 +131,7 @@ def _train(
     steps: int,
     progress: bool,
     wait: float,
+    tensorboard: bool,
 ) -> None:
     from meta_pomdp_baselines.runs.learner import Learner, one_thread
     from meta_pomdp_baselines.runs.loop import Loop
@@ -160,9 +173,9 @@ def _train(
                 steps,
                 learner.agent.learning_starts,
             )
-        with deferred_signals() as signals:
+        with deferred_signals() as signals, closing(TensorBoardLog(path)) as log:
             began = time.process_time()
-            files = loop.run(progress, signals)
+            files = loop.run(progress, signals, log if tensorboard else None)
             starts[-1]["cpu_seconds"] = round(time.process_time() - began, 1)
             if files:
                 results.commit(path, record, steps, {name: files[name] for name in wanted})

@@ -32,7 +32,13 @@ def main() -> None:
     threading.Thread(target=_stop_with_parent, daemon=True).start()
     try:
         settings = RunSettings(**order["settings"])
-        train(settings, order["out"], steps=order["steps"], wait=_WAIT_SECONDS)
+        train(
+            settings,
+            order["out"],
+            steps=order["steps"],
+            wait=_WAIT_SECONDS,
+            tensorboard=order["tensorboard"],
+        )
     except Exception as error:
         sys.stdout.flush()
         traceback.print_exc()

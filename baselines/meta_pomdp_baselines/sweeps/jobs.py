@@ -1,6 +1,6 @@
 """One run of a sweep, and what became of it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 from urllib.parse import quote
 
@@ -10,14 +10,16 @@ from meta_pomdp_wrappers import checks
 
 @dataclass(frozen=True)
 class Job:
-    """A run to bring to `steps` steps."""
+    """A run to bring to `steps` steps, with or without a TensorBoard log."""
 
     settings: RunSettings
     steps: int
+    tensorboard: bool = field(default=False, compare=False)
 
     def __post_init__(self) -> None:
         checks.instance("settings", self.settings, RunSettings)
         object.__setattr__(self, "steps", checks.integer("steps", self.steps))
+        object.__setattr__(self, "tensorboard", checks.flag("tensorboard", self.tensorboard))
 
     @property
     def name(self) -> str:

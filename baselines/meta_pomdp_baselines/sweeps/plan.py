@@ -19,7 +19,7 @@ from meta_pomdp_wrappers.text_files import read_text
 
 MAX_RUNS = 100_000
 _MAX_FILE_BYTES = MIB
-_SHARED_KEYS = ["steps"] + [
+_SHARED_KEYS = ["steps", "tensorboard"] + [
     field.name for field in fields(RunSettings) if field.name not in ("agent", "env", "seed")
 ]
 _COUNT_KEYS = ["steps", "eval_every", "eval_episodes"]
@@ -45,7 +45,7 @@ def plan_sweep(
         seeds: Integers, or inclusive ranges such as `"0-4"`.
         per_agent: For an agent's name, changes to `shared`.
         per_env: For an id, changes to `shared`, which win over `per_agent`.
-        **shared: `steps`, and any keyword arguments of `RunSettings`.
+        **shared: `steps`, `tensorboard`, and any keyword arguments of `RunSettings`.
 
     Example:
         >>> [job.name for job in plan_sweep(["sac", "td3"], "Ant-v5", "0-1", steps=1000)]
@@ -89,7 +89,8 @@ def _plan(spec: Table, overrides: Table) -> list[Job]:
         options |= {key: _count(key, layers[key]) for key in _COUNT_KEYS if key in layers}
         if (steps := options.pop("steps", None)) is None:
             raise ValueError("the sweep needs steps, as a flag (--steps) or in its file")
-        jobs.append(Job(RunSettings(agent, env, seed, **options), steps))
+        tensorboard = options.pop("tensorboard", False)
+        jobs.append(Job(RunSettings(agent, env, seed, **options), steps, tensorboard))
     return jobs
 
 

@@ -35,6 +35,7 @@ def sweep(
     scheduler: str | None = None,
     progress: bool = False,
     on_outcome: Callable[[Outcome], object] | None = None,
+    tensorboard: bool = False,
 ) -> list[Outcome]:
     """Trains each job in the folder `out / job.name`, and returns the outcomes in order.
 
@@ -48,9 +49,14 @@ def sweep(
         scheduler: The address of a Dask scheduler whose workers see `out` at the same path.
         progress: Show a progress bar, and a line as each run ends.
         on_outcome: Called in this thread as each job ends, skipped ones included.
+        tensorboard: Write a TensorBoard log for every job, skipped ones included, as `train` does.
     """
     jobs = [checks.instance("each of jobs", job, Job) for job in checks.listed("jobs", jobs)]
     out, progress = checks.path("out", out).absolute(), checks.flag("progress", progress)
+    if checks.flag("tensorboard", tensorboard):
+        jobs = [replace(job, tensorboard=True) for job in jobs]
+    if any(job.tensorboard for job in jobs):
+        require("tensorboard")
     if on_outcome is not None:
         checks.function("on_outcome", on_outcome)
     if workers is not None:
@@ -86,7 +92,7 @@ def _left_to_train(jobs: list[Job], out: Path, report: Report) -> list[Job]:
     for job in jobs:
         try:
             job = replace(job, settings=as_begun(job.settings, out / job.name))
-            is_done = settle_if_done(job.settings, out / job.name, job.steps)
+            is_done = settle_if_done(job.settings, out / job.name, job.steps, job.tensorboard)
         except (ValueError, OSError) as error:
             report(Outcome(job, "failed", str(error)))
             continue

@@ -9,7 +9,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.noise import OrnsteinUhlenbeckActionNoise
 from stable_baselines3.common.vec_env import VecNormalize
 
-from meta_pomdp_baselines import AGENT_NAMES
+from meta_pomdp_baselines.agents import OFF_POLICY_NAMES
 from meta_pomdp_baselines.agents.fast import products
 from tests.baselines.agents.tasks import Drift, small_agent, weights
 
@@ -36,7 +36,7 @@ def worst_error(ours, theirs):
     return max((a - b).norm() / b.norm() for a, b in zip(ours, theirs, strict=True))
 
 
-@pytest.mark.parametrize("name", AGENT_NAMES)
+@pytest.mark.parametrize("name", OFF_POLICY_NAMES)
 @pytest.mark.parametrize("size", [{}, FULL_SIZE], ids=["small", "full"])
 def test_float32_gradients_match_sb3(name, size):
     ours = first_gradients(name, precision="float32", **size)

@@ -14,7 +14,8 @@ from stable_baselines3.common.logger import configure
 from stable_baselines3.common.vec_env import DummyVecEnv, VecMonitor
 
 import meta_pomdp_wrappers as mpw
-from meta_pomdp_baselines import AGENT_NAMES, make_agent
+from meta_pomdp_baselines import make_agent
+from meta_pomdp_baselines.agents import OFF_POLICY_NAMES
 from meta_pomdp_baselines.agents.fast import products
 from meta_pomdp_baselines.vec_env import SB3VecEnv
 from tests.baselines.agents.tasks import Drift, small_agent, weights
@@ -26,7 +27,7 @@ def temperature(agent):
     return agent.ent_coef + getattr(agent, "temperature", 0)
 
 
-@pytest.mark.parametrize("name", AGENT_NAMES)
+@pytest.mark.parametrize("name", OFF_POLICY_NAMES)
 def test_defaults_are_the_papers(name):
     agent = make_agent(name, "Pendulum-v1")
     assert isinstance(agent, TD3 if name == "td3" else SAC)
@@ -134,9 +135,9 @@ def test_nothing_is_said_where_nothing_is_left_out():
 @pytest.mark.parametrize(
     ("name", "env", "kwargs", "error", "message"),
     [
-        ("ppo", Drift(), {}, ValueError, "one of sac, td3, svg, fictitious-play, got 'ppo'"),
+        ("dqn", Drift(), {}, ValueError, "one of sac, td3, svg, fictitious-play, ppo, got 'dqn'"),
         ("sac", "Nowhere-v0", {}, ValueError, "Nowhere-v0"),
-        ("sac", "CartPole-v1", {}, ValueError, "continuous actions"),
+        ("sac", "CartPole-v1", {}, ValueError, "continuous actions.*use the agent ppo"),
         ("sac", Drift(action_space=Box(-np.inf, 1, (2,))), {}, ValueError, "finite bounds"),
         ("sac", Drift(action_space=Box(0, 3, (2,), int)), {}, ValueError, "continuous actions"),
         ("sac", Drift, {}, TypeError, "env must be"),
@@ -182,7 +183,7 @@ meta_pomdp_baselines.make_agent("sac", "Pendulum-v1")
     assert 'pip install ".[baselines]"' in result.stderr
 
 
-@pytest.mark.parametrize("name", AGENT_NAMES)
+@pytest.mark.parametrize("name", OFF_POLICY_NAMES)
 def test_one_seed_gives_one_result(name):
     first, again, other = (weights(small_agent(name, seed=seed).learn(50)) for seed in (1, 1, 2))
     assert torch.equal(first, again)
@@ -191,7 +192,8 @@ def test_one_seed_gives_one_result(name):
 
 @pytest.mark.parametrize(
     ("name", "precision"),
-    [(name, "float32") for name in AGENT_NAMES] + [("sac", "bfloat16")] * products.HAS_BFLOAT16,
+    [(name, "float32") for name in OFF_POLICY_NAMES]
+    + [("sac", "bfloat16")] * products.HAS_BFLOAT16,
 )
 def test_each_agent_learns_to_match_its_observation(name, precision):
     low_temperature = {"temperature": 0.02} if name in ("sac", "fictitious-play") else {}

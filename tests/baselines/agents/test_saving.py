@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 
-from meta_pomdp_baselines import AGENT_NAMES
+from meta_pomdp_baselines.agents import OFF_POLICY_NAMES
 from meta_pomdp_baselines.agents.fast import products
 from tests.baselines.agents.tasks import small_agent, weights
 
@@ -35,7 +35,7 @@ for path in Path().glob("*.zip"):
 
 def test_saved_models_load_and_keep_training_in_plain_sb3(tmp_path):
     actions = {}
-    for name in AGENT_NAMES:
+    for name in OFF_POLICY_NAMES:
         learned = {"ent_coef": "auto"} if name == "sac" else {}
         agent = small_agent(name, "Pendulum-v1", precision=PRECISIONS[-1], **learned).learn(50)
         agent.save(tmp_path / f"{name}.zip")
@@ -52,7 +52,7 @@ def test_saved_models_load_and_keep_training_in_plain_sb3(tmp_path):
         assert steps == 16
 
 
-@pytest.mark.parametrize("name", AGENT_NAMES)
+@pytest.mark.parametrize("name", OFF_POLICY_NAMES)
 def test_our_classes_load_a_model_of_sb3s_and_train_it_fast(name):
     options = {"temperature": 0.7} if name == "fictitious-play" else {}
     stock, file = small_agent(name, stock=True, **options).learn(44), io.BytesIO()
@@ -65,7 +65,7 @@ def test_our_classes_load_a_model_of_sb3s_and_train_it_fast(name):
 
 
 @pytest.mark.parametrize("precision", PRECISIONS)
-@pytest.mark.parametrize("name", AGENT_NAMES)
+@pytest.mark.parametrize("name", OFF_POLICY_NAMES)
 def test_parameters_and_generators_are_all_the_state_of_an_update(name, precision):
     settings = {"precision": precision, "batch_size": 64, "policy_kwargs": {"net_arch": [128, 160]}}
     settings |= {"ent_coef": "auto"} if name == "sac" else {}

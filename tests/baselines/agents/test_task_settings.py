@@ -16,8 +16,8 @@ from stable_baselines3.common import base_class
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecNormalize
 
 import meta_pomdp_wrappers as mpw
-from meta_pomdp_baselines import AGENT_NAMES, make_agent
-from meta_pomdp_baselines.agents import factory
+from meta_pomdp_baselines import make_agent
+from meta_pomdp_baselines.agents import OFF_POLICY_NAMES, factory
 from meta_pomdp_baselines.agents.defaults import BY_TASK
 from meta_pomdp_baselines.runs import RunSettings
 from meta_pomdp_baselines.runs.learner import Learner
@@ -123,7 +123,7 @@ def test_an_adversary_in_one_worker_of_several_is_seen():
 
 
 @pytest.mark.parametrize("stock", [False, True])
-@pytest.mark.parametrize("name", AGENT_NAMES)
+@pytest.mark.parametrize("name", OFF_POLICY_NAMES)
 def test_learn_says_when_it_ends_inside_the_warm_up(name, stock):
     agent = small_agent(name, stock=stock)
     with pytest.warns(UserWarning, match="nothing was learned.*learning_starts=40") as caught:

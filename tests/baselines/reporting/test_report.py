@@ -19,7 +19,7 @@ def add(tmp_path):
     def add_run(seed, score=1.0, agent="sac", env="Ant-v5", steps=20, tau=0.5, extra=(), **options):
         path = tmp_path / "runs" / f"{len(list(tmp_path.glob('runs/*'))):03}"
         path.mkdir(parents=True)
-        settings = RunSettings(agent, env, seed, eval_every=10, **options)
+        settings = RunSettings(agent, env, seed, eval_every=10, **{"temperature": 0.2} | options)
         Record(settings, {"tau": tau}, steps, steps, []).write(path / "run.json")
         rows = [
             {"step": step, "return": score * step / steps, "worst_case": -score, **dict(extra)}

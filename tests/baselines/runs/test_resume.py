@@ -55,13 +55,13 @@ def act_at(monkeypatch, step, action):
     monkeypatch.setattr(Learner, "learn_until", learn_and_act)
 
 
-def train_in_child(settings, out, prepare):
+def train_in_child(settings, out, prepare, **options):
     """Returns the exit code of a forked process that calls `prepare` and then trains."""
 
     def work():
         with pytest.MonkeyPatch.context() as monkeypatch:
             prepare(monkeypatch)
-            train(settings, out, steps=STEPS)
+            train(settings, out, steps=STEPS, **options)
 
     child = multiprocessing.get_context("fork").Process(target=work)
     child.start()
@@ -86,6 +86,24 @@ def test_sigterm_loses_no_step(case, tmp_path):
     assert not RunFolder(tmp_path).finished
     assert resume(settings, tmp_path) == 75
     assert result(tmp_path) == unbroken
+
+
+def test_each_start_records_the_cpu_time_of_its_own_training(tmp_path, monkeypatch):
+    clock = [1000.0]
+    monkeypatch.setattr(time, "process_time", lambda: clock[0])
+
+    def spend(seconds):
+        clock[0] += seconds
+
+    def prepare(monkeypatch):
+        act_at(monkeypatch, 25, lambda: spend(3.14))
+        act_at(monkeypatch, 50, send(signal.SIGTERM))
+
+    train_in_child(tiny(), tmp_path, prepare)
+    train_in_child(tiny(), tmp_path, lambda m: act_at(m, 75, send(signal.SIGKILL)))
+    act_at(monkeypatch, 100, lambda: spend(20))
+    starts = train(tiny(), tmp_path, steps=STEPS).record.starts
+    assert [start.get("cpu_seconds") for start in starts] == [3.1, None, 20]
 
 
 def test_a_signal_while_the_model_is_written_lets_the_run_finish(tmp_path):
@@ -197,7 +215,7 @@ def test_a_full_disk_is_named_with_the_file(tmp_path, monkeypatch):
 def test_an_endless_episode_does_not_hold_back_checkpoints(tmp_path, monkeypatch):
     monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
     monkeypatch.setattr(loop, "LATEST_CHECKPOINT_SECONDS", 0)
-    monkeypatch.setattr(loop, "_STRETCH", 3)
+    monkeypatch.setattr(Learner, "stretch", 3)
     settings = tiny(env="Pendulum-v1", eval_episodes=1)
     train_in_child(settings, tmp_path, lambda m: act_at(m, 10, send(signal.SIGKILL)))
     assert train(settings, tmp_path, steps=10).record.starts[-1]["step"] == 9

@@ -170,7 +170,7 @@ def test_bad_settings_leave_no_folder(settings, message, tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"agent": "ppo"}, "agent must be one of"),
+        ({"agent": "dqn"}, "agent must be one of"),
         ({"env": "MetaPOMDP/PointMassMaxEnt"}, "version, as in 'MetaPOMDP/PointMassMaxEnt-v0'"),
         ({"seed": -1}, "seed must be at least 0"),
         ({"seed": 2**32}, "seed must be at most"),

@@ -111,3 +111,9 @@ def wait_for(condition, seconds=120):
         assert time.monotonic() < deadline, "timed out"
         time.sleep(0.02)
     return value
+
+
+def tiny_ppo(env=DRIFT, seed=0, sb3_kwargs=None, **options):
+    """Has one sub-environment, and rollouts whose ends are not the rows of the curve."""
+    sb3_kwargs = {"n_steps": 12, "n_epochs": 2, "ent_coef": 0.3} | (sb3_kwargs or {})
+    return RunSettings("ppo", env, seed, sb3_kwargs=sb3_kwargs, **SCORING | options)

@@ -76,7 +76,7 @@ def test_a_file_saved_on_windows_reads_the_same(file):
         ('["0-1", 7]', '["0-1", 1]', "seeds holds 1 more than once"),
         ('["0-1", 7]', '"3-1"', "rising ranges"),
         ('["0-1", 7]', '"0-99999999999999999999"', "at most 100,000 runs"),
-        ('["sac", "td3"]', '["sac", "ppo"]', "agent must be one of"),
+        ('["sac", "td3"]', '["sac", "dqn"]', "agent must be one of"),
         ('["sac", "td3"]', "[1]", "agents must be a list of names"),
         ('per_env."Ant-v5"', 'per_env."Ant-v4"', "did you mean 'Ant-v5'"),
         ("steps = 50", "gamma = 0.5", "per_agent.td3 has the unknown key 'gamma'"),
