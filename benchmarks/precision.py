@@ -77,7 +77,7 @@ def _train(run: Run) -> list[tuple[int, float]]:
     warm_up, steps = TASKS[run.env]
     with Monitor(make_task(run.env)) as env:
         settings = {"seed": run.seed, "precision": run.precision, "learning_starts": warm_up}
-        make_agent(run.agent, env, device="cpu", **settings).learn(steps)
+        make_agent(run.agent, env, preset="paper", device="cpu", **settings).learn(steps)
     ends = itertools.accumulate(env.get_episode_lengths())
     episodes = zip(ends, env.get_episode_rewards(), strict=True)
     return [(end, round(total, 1)) for end, total in episodes if end > warm_up]

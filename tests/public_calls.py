@@ -9,7 +9,16 @@ from gymnasium import spaces
 
 import meta_pomdp_gym as mpg
 import meta_pomdp_wrappers as mpw
-from meta_pomdp_baselines import callbacks, learners, make_agent, reporting, runs, solving, sweeps
+from meta_pomdp_baselines import (
+    callbacks,
+    learners,
+    make_agent,
+    pretrained,
+    reporting,
+    runs,
+    solving,
+    sweeps,
+)
 from meta_pomdp_baselines.models import load_policy
 from meta_pomdp_baselines.vec_env import SB3VecEnv
 from meta_pomdp_gym.envs.tabular import grid_problem
@@ -165,6 +174,7 @@ def baseline_calls():
     run = next(RUN.rglob("run.json")).parent
     return {
         make_agent: {"name": "sac", "env": pendulum(), **SMALL},
+        pretrained: {"agent": "sac", "env": "HalfCheetah-v5"},
         load_policy: {"path": run / "model.zip"},
         SB3VecEnv: {"envs": gym.make_vec(BANDIT, 2)},
         callbacks.WorstCaseCallback: {"env": "Pendulum-v1", "temperature": 1},

@@ -1,5 +1,6 @@
 """Reference agents, resumable runs, sweeps, figures and the `meta-pomdp` command."""
 
 from meta_pomdp_baselines.agents import AGENT_NAMES, make_agent
+from meta_pomdp_baselines.shipped import pretrained
 
-__all__ = ["AGENT_NAMES", "make_agent"]
+__all__ = ["AGENT_NAMES", "make_agent", "pretrained"]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import re
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -15,6 +16,7 @@ from tqdm import tqdm
 from meta_pomdp_baselines.models import load_policy
 from meta_pomdp_baselines.runs import RunFolder, RunSettings
 from meta_pomdp_baselines.runs.settings import default_temperature
+from meta_pomdp_baselines.shipped import PREFIX, pretrained
 from meta_pomdp_baselines.solving.optimum import certified_optimum
 from meta_pomdp_baselines.tasks import (
     Search,
@@ -25,9 +27,10 @@ from meta_pomdp_baselines.tasks import (
     task_source,
 )
 from meta_pomdp_gym import meta_pomdp_id
-from meta_pomdp_wrappers import SB3Policy, checks, evaluate, evaluate_regret, get_task_info
+from meta_pomdp_wrappers import checks, evaluate, evaluate_regret, get_task_info
 from meta_pomdp_wrappers.evaluation.report import Report
 from meta_pomdp_wrappers.making import bare_id
+from meta_pomdp_wrappers.policies import DistributionPolicy
 from meta_pomdp_wrappers.stress import StressReport, count_stress_episodes, stress_test
 
 _EPISODES = 10
@@ -41,7 +44,7 @@ _bar = partial(tqdm, unit="episode", disable=None, leave=False)
 class Trial:
     """Policies by name, and the one task that they are scored on."""
 
-    policies: dict[str, SB3Policy]
+    policies: dict[str, DistributionPolicy]
     env: str
     env_kwargs: dict[str, Any]
     temperature: float
@@ -57,18 +60,25 @@ class Trial:
         temperature: float | None = None,
         **loading: Any,
     ) -> Trial:
-        """Loads run folders and zips. What is not given comes from the runs, which must agree."""
+        """Loads runs, zips and pretrained agents, which must agree on what is not given."""
         if len(set(paths)) < len(paths):
             raise ValueError("a model is given twice")
         runs = {path: RunFolder(path) for path in paths if path.is_dir()}
+        shipped = {
+            path: _pretrained_run(str(path)) for path in paths if str(path).startswith(PREFIX)
+        }
         policies = {
-            str(path): load_policy(runs[path].model_path if path in runs else path, **loading)
+            str(path): _pretrained_policy(shipped[path], **loading)
+            if path in shipped
+            else load_policy(runs[path].model_path if path in runs else path, **loading)
             for path in paths
         }
-        env = _agreed("--env", [run.env_id(env) for run in runs.values()], env)
+        named = [run.env_id(env) for run in runs.values()]
+        env = _agreed("--env", named + [env or each.env for each in shipped.values()], env)
         if env is None:
             raise ValueError(f"{paths[0]} does not record its task; name it with --env")
-        related = [(run.settings, _kwargs_for(env, run.settings)) for run in runs.values()]
+        trained = [*(run.settings for run in runs.values()), *shipped.values()]
+        related = [(settings, _kwargs_for(env, settings)) for settings in trained]
         own = [(settings, kwargs) for settings, kwargs in related if kwargs is not None]
         given = env_kwargs or {}
         kwargs = _agreed("--env-kwarg", [kwargs | given for _, kwargs in own], given)
@@ -114,7 +124,9 @@ class Trial:
                 progress=bar.update,
             )
 
-    def _regret(self, search: Search, policy: SB3Policy, episodes: int | None, seed: int) -> Report:
+    def _regret(
+        self, search: Search, policy: DistributionPolicy, episodes: int | None, seed: int
+    ) -> Report:
         env, kwargs = search.env_id, search.kwargs(self.env_kwargs)
         episodes = _REGRET_EPISODES if episodes is None else episodes
         with _bar(total=episodes) as bar:
@@ -126,6 +138,27 @@ class Trial:
         with make_task(env, **kwargs) as task:
             optimum = certified_optimum(task)
         return replace(report, optimum=optimum)
+
+
+def _pretrained_run(name: str) -> RunSettings:
+    """Returns the settings of the run behind a name such as `pretrained:sac:Hopper-v5:3`."""
+    match = re.fullmatch(rf"{PREFIX}([^:]+):([^:]+)(?::([0-9]+))?", name)
+    if not match:
+        raise ValueError(
+            f"write a pretrained agent as {PREFIX}sac:Hopper-v5, or as {PREFIX}sac:Hopper-v5:3 for "
+            f"another training seed, not as {name}"
+        )
+    agent, env, seed = match[1], match[2], int(match[3] or 0)
+    temperature = pretrained(agent, env, seed).temperature
+    return RunSettings(agent, env, seed, temperature=temperature, preset="fast")
+
+
+def _pretrained_policy(
+    run: RunSettings, deterministic: bool = False, vec_normalize: Any = None, **_of_zips: Any
+) -> DistributionPolicy:
+    if vec_normalize:
+        raise ValueError("a pretrained agent takes raw observations; leave out --vec-normalize")
+    return pretrained(run.agent, run.env, run.seed, deterministic=deterministic)
 
 
 def _agreed(flag: str, values: list[Any], fallback: Any) -> Any:

@@ -10,7 +10,16 @@ import numpy as np
 
 from benchmarks.scale.case import Case, Job
 from benchmarks.scale.folders import finished_runs
-from meta_pomdp_baselines import callbacks, learners, make_agent, reporting, runs, solving, sweeps
+from meta_pomdp_baselines import (
+    callbacks,
+    learners,
+    make_agent,
+    pretrained,
+    reporting,
+    runs,
+    solving,
+    sweeps,
+)
 from meta_pomdp_baselines.models import load_policy
 
 _SEARCH = "MetaPOMDP/ContinuousBandit"
@@ -32,6 +41,7 @@ def cases() -> Iterator[Case]:
     yield Case("`make_agent`, `WorstCaseCallback`, `RegretCallback`, 2 x 64", 100, "steps", _learn)
     yield Case("`train`, `RunSettings`, 2 x 64", 100, "steps", _train)
     yield Case("`load_policy` of SAC", 2, "hidden layers", _load)
+    yield Case("`pretrained`, loaded and sampled", 1000, "observations", _pretrained)
     yield Case("`plan_sweep`, `read_sweep`, `Job`", 1000, "runs", _plan)
     yield Case("`sweep`, `RunFolder`, all finished", 100, "runs", _skip)
     yield Case("`summarize`, printed", 100, "runs", _summarize)
@@ -84,6 +94,12 @@ def _load(layers: int) -> Job:
     widths = {"net_arch": [256] * layers}
     make_agent("sac", "Pendulum-v1", buffer_size=1, policy_kwargs=widths).save("model.zip")
     return partial(load_policy, "model.zip")
+
+
+def _pretrained(count: int) -> Job:
+    rng = np.random.default_rng(0)
+    observations = rng.normal(size=(count, 17))
+    return lambda: pretrained("sac", "HalfCheetah-v5").sample(observations, rng)
 
 
 def _plan(count: int) -> Job:

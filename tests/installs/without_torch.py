@@ -40,6 +40,7 @@ def run_the_commands():
         ["list"],
         ["solve", "MetaPOMDP/FourRooms-v0"],
         ["report", RUN],
+        ["evaluate", "pretrained:sac:Hopper-v5", "--episodes", "2"],
         ["reproduce", "continuous", "--redraw"],
     ):
         done = command(*arguments)

@@ -35,8 +35,9 @@ FAST: dict[str, Any] = {
 FAST_BY_TASK: dict[str, dict[str, Any]] = {
     "HalfCheetah-v5": {"n_steps": 1},
     # At a discount of 0.99, sprinting and then falling is worth as much as hopping on.
-    "Hopper-v5": {"n_steps": 5, "gamma": 0.997},
-    "Walker2d-v5": {"n_steps": 2},
+    "Hopper-v5": {"gamma": 0.995},
+    # With a longer horizon it settles into a slow, safe gait.
+    "Walker2d-v5": {"gamma": 0.98},
     # Most of its observation is contact forces, which are nearly always 0 and must stay small. At a
     # temperature of 0.2 the noise turns it over before it has learned to walk.
     "Ant-v5": {"n_steps": 1, "observation_min_std": 1.0, "ent_coef": 0.05},

@@ -10,7 +10,7 @@ from meta_pomdp_baselines.cli.values import count, env_kwarg_option
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
 
-@click.command("evaluate", short_help="Score a run folder or an SB3 zip.")
+@click.command("evaluate", short_help="Score a run folder, an SB3 zip or a pretrained agent.")
 @click.argument("models", nargs=-1, required=True, type=click.Path(path_type=Path))
 @click.option("--env", metavar="ID", help="The task. A zip needs one; a run has its own.")
 @env_kwarg_option
@@ -51,7 +51,9 @@ def command(
 ) -> None:
     """Print the return and worst case of MODELS, each a run folder or an SB3 zip.
 
-    A run folder of RL Baselines3 Zoo stands for its final model, and needs --env.
+    A pretrained agent is named as in pretrained:sac:Hopper-v5, or pretrained:sac:Hopper-v5:3 for
+    another training seed. A run folder of RL Baselines3 Zoo stands for its final model, and needs
+    --env.
 
     On a meta-POMDP or its MaxEnt task, print attempts beside the optimum. No code from a model's
     files is run unless you pass --trusted.

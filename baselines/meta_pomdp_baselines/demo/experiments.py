@@ -1,4 +1,4 @@
-"""The demo's two experiments."""
+"""The demo's three experiments."""
 
 from __future__ import annotations
 
@@ -12,10 +12,12 @@ from tqdm import tqdm
 import meta_pomdp_gym as mpg
 import meta_pomdp_wrappers as mpw
 from meta_pomdp_baselines.agents import make_agent
+from meta_pomdp_baselines.shipped import pretrained
 from meta_pomdp_baselines.tasks import make_task
 
 BELIEF = (0.7, 0.15, 0.08, 0.05, 0.02)
 TASK = "InvertedPendulum-v5"
+ROBOT = "Hopper-v5"
 TEMPERATURE = 0.2
 WIDTH = 0.1
 _SEARCH_EPISODES = 20_000
@@ -56,6 +58,14 @@ def search_bandit(seed: int) -> dict[str, Search]:
     }
 
 
+def score_pretrained(seed: int) -> dict[str, mpw.ReturnReport]:
+    """Scores a pretrained SAC against the adversary, with its noise and without."""
+    return {
+        name: _score(ROBOT, pretrained("sac", ROBOT, deterministic=is_deterministic), 10, seed)
+        for name, is_deterministic in (("SAC", False), ("SAC, no noise", True))
+    }
+
+
 def train_and_score(steps: int, seed: int) -> dict[str, mpw.ReturnReport]:
     """Trains SAC and TD3 briefly, and scores each against the adversary."""
     reports = {}
@@ -65,10 +75,14 @@ def train_and_score(steps: int, seed: int) -> dict[str, mpw.ReturnReport]:
         )
         with tqdm(desc=f"{name} on {TASK}", total=steps, unit="step", disable=None) as bar:
             agent.learn(steps, lambda *_: bar.update() or True)
-        reports[name] = mpw.evaluate(
-            TASK, agent, episodes=20, temperature=TEMPERATURE, seed=seed, widths=[WIDTH]
-        )
+        reports[name] = _score(TASK, agent, 20, seed)
     return reports
+
+
+def _score(task: str, policy: Any, episodes: int, seed: int) -> mpw.ReturnReport:
+    return mpw.evaluate(
+        task, policy, episodes=episodes, temperature=TEMPERATURE, seed=seed, widths=[WIDTH]
+    )
 
 
 def adversary_rows(report: mpw.ReturnReport) -> dict[str, mpw.Estimate]:

@@ -7,23 +7,24 @@ import math
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from meta_pomdp_baselines.demo.experiments import TASK, TEMPERATURE, Search, adversary_rows
+from meta_pomdp_baselines.demo.experiments import TEMPERATURE, Search, adversary_rows
 from meta_pomdp_wrappers import Estimate, Kind, ReturnReport
 from meta_pomdp_wrappers.palette import COLOURS
 
 _BAR = 0.38
 
 
-def draw(searches: dict[str, Search], reports: dict[str, ReturnReport]) -> Figure:
-    """Draws the bandit on the left and the two agents on the right."""
-    figure = Figure(figsize=(11, 4), layout="constrained")
-    left, right = figure.subplots(1, 2)
+def draw(searches: dict[str, Search], reports: dict[str, dict[str, ReturnReport]]) -> Figure:
+    """Draws the bandit on the left and then the two agents on each task."""
+    figure = Figure(figsize=(5 + 5 * len(reports), 4), layout="constrained")
+    left, *others = figure.subplots(1, 1 + len(reports))
     exact = {name: Estimate(one.exact, Kind.EXACT) for name, one in searches.items()}
     sampled = {name: one.sampled for name, one in searches.items()}
     _bars(left, {"exact": exact, "sampled": sampled})
     left.set(title="Finding a hidden arm (lower is better)", ylabel="attempts")
-    _bars(right, {agent: adversary_rows(report) for agent, report in reports.items()})
-    right.set(title=f"{TASK} at temperature {TEMPERATURE}", ylabel="score an episode")
+    for axes, (task, agents) in zip(others, reports.items(), strict=True):
+        _bars(axes, {agent: adversary_rows(report) for agent, report in agents.items()})
+        axes.set(title=f"{task} at temperature {TEMPERATURE}", ylabel="score per episode")
     figure.supxlabel(
         "Whiskers are 95% intervals, and hatched bars are estimated upper bounds.", fontsize="small"
     )

@@ -1,6 +1,6 @@
 """The demo's results as text."""
 
-from meta_pomdp_baselines.demo.experiments import BELIEF, TASK, TEMPERATURE, Search, adversary_rows
+from meta_pomdp_baselines.demo.experiments import BELIEF, TEMPERATURE, Search, adversary_rows
 from meta_pomdp_wrappers import ReturnReport
 from meta_pomdp_wrappers.text import text_table
 
@@ -14,7 +14,7 @@ def search_table(searches: dict[str, Search]) -> str:
     )
 
 
-def return_table(reports: dict[str, ReturnReport]) -> str:
+def return_table(task: str, reports: dict[str, ReturnReport]) -> str:
     """Returns each agent's nominal and worst-case return."""
     rows = [
         (agent, score, *estimate.cells())
@@ -23,6 +23,6 @@ def return_table(reports: dict[str, ReturnReport]) -> str:
     ]
     header = ("agent", "score", "mean", "95% interval", "kind")
     return (
-        f"{TASK}, when an adversary picks the reward at temperature {TEMPERATURE}\n"
+        f"{task}, when an adversary picks the reward at temperature {TEMPERATURE}\n"
         + text_table([header, *rows], "<<>><")
     )

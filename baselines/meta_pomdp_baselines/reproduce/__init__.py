@@ -1,4 +1,4 @@
-"""The paper's eight figures, and four results of our own.
+"""The paper's eight figures, and five results of our own.
 
 Each is one module with three functions. `run(out, **scale)` does the work and writes CSV files into
 the folder `out`. From such a folder, `draw(results)` returns the picture and `table(results)` its
@@ -6,17 +6,12 @@ headline numbers as text.
 """
 
 from importlib import import_module
-from pathlib import Path
 from types import ModuleType
 
 FIGURES = {
     **{str(number): f"figure{number}" for number in range(1, 9)},
-    **{name: name for name in ("continuous", "tabular", "stress", "adversary")},
+    **{name: name for name in ("walking", "continuous", "tabular", "stress", "adversary")},
 }
-
-# A wheel carries the published CSV files inside the package, and a checkout beside it.
-_PACKAGE = Path(__file__).parents[1]
-PUBLISHED = _PACKAGE / "results" if (_PACKAGE / "results").is_dir() else _PACKAGE.parent / "results"
 
 
 def figure_module(figure: str) -> ModuleType:

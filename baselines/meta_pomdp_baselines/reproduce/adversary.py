@@ -5,7 +5,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from meta_pomdp_baselines.reproduce import curves
-from meta_pomdp_baselines.reproduce.locomotion import AGENTS, SEEDS, STEPS, train
+from meta_pomdp_baselines.reproduce.locomotion import AGENTS, PRESET, SEEDS, STEPS, train
 
 # SVG has no entropy term, so whatever it learns on the second task is the adversary's doing.
 _SERIES = {name: ("Hopper-v5", agent) for agent, name in AGENTS.items()} | {
@@ -13,9 +13,15 @@ _SERIES = {name: ("Hopper-v5", agent) for agent, name in AGENTS.items()} | {
 }
 
 
-def run(out: Path, steps: int = STEPS, seeds: int = SEEDS, workers: int | None = None) -> None:
+def run(
+    out: Path,
+    steps: int = STEPS,
+    seeds: int = SEEDS,
+    workers: int | None = None,
+    preset: str = PRESET,
+) -> None:
     """Trains on `RobustHopper`, and Figure 8's Hopper runs where they are missing."""
-    train(list(_SERIES.values()), out, steps, seeds, workers)
+    train(list(_SERIES.values()), out, steps, seeds, workers, preset)
 
 
 def draw(results: Path) -> Figure:

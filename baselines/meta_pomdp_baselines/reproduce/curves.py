@@ -78,16 +78,21 @@ def draw_panel(axes: Axes, panel: str, series: Mapping[str, Curves]) -> None:
 
 
 def caption(curves: Curves) -> str:
+    """Says how to read a figure of all the `PANELS`."""
+    return (
+        f"{describe_lines(curves)}\nThe axes of the worst case and the entropy are logarithmic on "
+        "both sides of 0."
+    )
+
+
+def describe_lines(curves: Curves) -> str:
     """Says what the lines and bands are."""
     seeds = len(curves["step"])
     band = "95% bootstrap intervals where seeds differ" if seeds >= MIN_SEEDS else "their range"
     thin = ", thin lines the seeds" if are_few(seeds) else ""
     # Of fewer than four, the interquartile mean leaves none out.
     centre = "interquartile means" if seeds >= 4 else "means"
-    return (
-        f"Lines are {centre} of {seeds} seeds{thin}, and bands {band}.\nThe axes of the worst case "
-        "and the entropy are logarithmic on both sides of 0."
-    )
+    return f"Lines are {centre} of {seeds} seeds{thin}, and bands {band}."
 
 
 def final_table(series: Mapping[str, Curves]) -> str:

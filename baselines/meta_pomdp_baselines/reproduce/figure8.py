@@ -6,14 +6,28 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from meta_pomdp_baselines.reproduce import curves
-from meta_pomdp_baselines.reproduce.locomotion import AGENTS, ENVS, SEEDS, STEPS, train
+from meta_pomdp_baselines.reproduce.locomotion import (
+    AGENTS,
+    ENVS,
+    PRESET,
+    SEEDS,
+    STEPS,
+    record_stress,
+    train,
+)
 
 _KINDS = list(product(ENVS, AGENTS))
 
 
-def run(out: Path, steps: int = STEPS, seeds: int = SEEDS, workers: int | None = None) -> None:
+def run(
+    out: Path,
+    steps: int = STEPS,
+    seeds: int = SEEDS,
+    workers: int | None = None,
+    preset: str = PRESET,
+) -> None:
     """Trains four agents on four tasks."""
-    train(_KINDS, out, steps, seeds, workers)
+    record_stress(train(_KINDS, out, steps, seeds, workers, preset), out)
 
 
 def draw(results: Path) -> Figure:

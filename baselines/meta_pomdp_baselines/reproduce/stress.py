@@ -11,7 +11,16 @@ from matplotlib.figure import Figure
 
 from meta_pomdp_baselines.csv_files import Row
 from meta_pomdp_baselines.reproduce.curves import spread_cell
-from meta_pomdp_baselines.reproduce.locomotion import AGENTS, ENVS, SEEDS, STEPS, STRESSED, train
+from meta_pomdp_baselines.reproduce.locomotion import (
+    AGENTS,
+    ENVS,
+    PRESET,
+    SEEDS,
+    STEPS,
+    STRESSED,
+    record_stress,
+    train,
+)
 from meta_pomdp_baselines.reproduce.training import read_runs
 from meta_pomdp_wrappers.checks import FloatArray
 from meta_pomdp_wrappers.palette import series_style
@@ -30,15 +39,20 @@ _REWARDS = {
     "take-away, width 0.2 (bound)": (Section.TAKE_AWAY, "0.2"),
     "reward set": (Section.REWARD_SET, "worst"),
 }
-_WORST_CASE = {"worst case": (Section.WORST_CASE, "0.2")}
 _NOISY_TD3 = "TD3 + noise 0.2"
 _UNCHANGED = {_NOMINAL: (Section.NOMINAL, "return"), **_REWARDS}
 _SCORES = _UNCHANGED | {change: (Section.DYNAMICS, change) for change in _CHANGES}
 
 
-def run(out: Path, steps: int = STEPS, seeds: int = SEEDS, workers: int | None = None) -> None:
-    """Trains Figure 8's SAC and TD3 where they are missing, and stresses each as it ends."""
-    train(_KINDS, out, steps, seeds, workers)
+def run(
+    out: Path,
+    steps: int = STEPS,
+    seeds: int = SEEDS,
+    workers: int | None = None,
+    preset: str = PRESET,
+) -> None:
+    """Trains Figure 8's SAC and TD3 where they are missing, and stresses each."""
+    record_stress(train(_KINDS, out, steps, seeds, workers, preset), out)
 
 
 def draw(results: Path) -> Figure:
@@ -81,9 +95,11 @@ def table(results: Path) -> str:
 
 
 def _reward_table(runs: Runs) -> str:
-    columns = _UNCHANGED | _WORST_CASE
-    rows = [["", *columns]]
+    rows = [["", *_UNCHANGED, "worst case"]]
     for env in ENVS:
+        # The report has one temperature, which is the run's.
+        first = next(row for row in runs[env, "sac"][0] if row["section"] == Section.WORST_CASE)
+        columns = _UNCHANGED | {"worst case": (Section.WORST_CASE, first["setting"])}
         for agent, policy in ("sac", "SAC"), ("td3", "TD3"), ("td3", _NOISY_TD3):
             scores = _scores(runs, env, agent, columns, policy)
             rows.append([f"{env}, {policy}", *map(spread_cell, scores.values())])

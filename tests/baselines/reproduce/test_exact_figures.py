@@ -10,9 +10,10 @@ from numpy.testing import assert_allclose
 from scipy.special import entr, expit
 
 import meta_pomdp_gym as mpg
-from meta_pomdp_baselines.reproduce import PUBLISHED, averages, figure_module
+from meta_pomdp_baselines.reproduce import averages, figure_module
 from meta_pomdp_baselines.reproduce.series import read_series, write_series
 from meta_pomdp_baselines.reproduce.two_arms import read_points
+from meta_pomdp_baselines.shipped import PUBLISHED
 
 DOCS = Path(__file__).parents[3] / "docs"
 BEST_CHANCE, BEST_VALUE = expit(1), np.logaddexp(2, 1)

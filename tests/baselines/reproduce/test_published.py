@@ -2,8 +2,9 @@ from pathlib import Path
 
 import pytest
 
-from meta_pomdp_baselines.reproduce import FIGURES, PUBLISHED, figure_module
+from meta_pomdp_baselines.reproduce import FIGURES, figure_module
 from meta_pomdp_baselines.runs.curve import read_curve
+from meta_pomdp_baselines.shipped import PUBLISHED
 
 DOCS = Path(__file__).parents[3] / "docs"
 

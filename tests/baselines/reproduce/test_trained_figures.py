@@ -5,8 +5,9 @@ import pytest
 
 from meta_pomdp_baselines.cli import main
 from meta_pomdp_baselines.csv_files import read_rows, write_rows
-from meta_pomdp_baselines.reproduce import adversary, figure8, locomotion, stress, training
-from meta_pomdp_baselines.runs import train
+from meta_pomdp_baselines.models.actors import ActorPolicy
+from meta_pomdp_baselines.reproduce import adversary, figure8, locomotion, stress, training, walking
+from meta_pomdp_baselines.runs import RunFolder, train
 from meta_pomdp_baselines.sweeps import Outcome
 
 HOPPER = ("Hopper-v5",)
@@ -68,6 +69,27 @@ def test_the_stress_report_is_of_the_policy_that_ends_the_curve(trained):
     assert first_number(stress.table(trained), "TD3") == pytest.approx(
         curve[-1]["return"], abs=0.05
     )
+
+
+def test_the_fast_preset_keeps_its_files_apart_and_walking_shares_them(
+    results, monkeypatch, capsys
+):
+    monkeypatch.setattr(training, "sweep", in_this_process)
+    monkeypatch.setattr(walking, "_KINDS", [("Hopper-v5", "sac")])
+    before, scale = figure8.table(results), ["--steps=24", "--seeds=1", f"--out={results}"]
+    main(["reproduce", "walking", *scale])
+    run = RunFolder(results / "fast/runs/Hopper-v5_sac_seed0")
+    _, returns, *_, seconds, _, _, _ = capsys.readouterr().out.splitlines()[1].split()
+    assert run.settings.preset == "fast"
+    assert float(returns) == round(run.curve()["deterministic_return"][-1])
+    assert float(seconds) == round(run.record.starts[0]["cpu_seconds"])
+    assert ActorPolicy.load(results / "fast/actors/Hopper-v5_sac_seed0.npz").has_density
+
+    shutil.rmtree(run.path)
+    main(["reproduce", "stress", "--preset=fast", *scale])
+    assert not run.path.exists()
+    assert stress.table(results / "fast") in capsys.readouterr().out
+    assert figure8.table(results) == before
 
 
 def test_no_share_is_given_of_a_return_that_is_not_positive(results):

@@ -1,0 +1,64 @@
+"""The trained agents that come with the library."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from meta_pomdp_baselines.models.actors import ActorPolicy
+
+# A wheel carries the published results inside the package, and a checkout beside it.
+_PACKAGE = Path(__file__).parent
+PUBLISHED = _PACKAGE / "results" if (_PACKAGE / "results").is_dir() else _PACKAGE.parent / "results"
+ACTORS = PUBLISHED / "fast" / "actors"
+# On the command line, this leads the name of one of them.
+PREFIX = "pretrained:"
+
+
+def pretrained(agent: str, env: str, seed: int = 0, *, deterministic: bool = False) -> ActorPolicy:
+    """Returns a policy that was trained for a million steps under the `fast` preset.
+
+    It needs no download and no torch, and `evaluate` and `stress_test` take it.
+
+    Args:
+        agent: The agent's name, such as `sac`.
+        env: `HalfCheetah-v5`, `Hopper-v5`, `Walker2d-v5` or `Ant-v5`.
+        seed: The seed of its training run, from 0 to 4.
+        deterministic: Whether it acts without its noise.
+
+    Raises:
+        ValueError: If there is no such agent. The message lists those that there are.
+
+    Example:
+        >>> import numpy as np
+        >>> policy = pretrained("sac", "HalfCheetah-v5")
+        >>> actions, log_probs = policy.sample(np.zeros((2, 17)), np.random.default_rng(0))
+        >>> actions.shape
+        (2, 6)
+    """
+    from meta_pomdp_baselines.models.actors import ActorPolicy
+    from meta_pomdp_wrappers import checks
+
+    seed = checks.integer("seed", seed, minimum=0)
+    shipped = shipped_seeds()
+    key = checks.instance("agent", agent, str), checks.instance("env", env, str)
+    if seed not in shipped.get(key, ()):
+        known = "; ".join(
+            f"{name} on {task}, seeds {seeds}" for (name, task), seeds in shipped.items()
+        )
+        raise ValueError(
+            f"there is no pretrained agent {agent!r} for env {env!r} with seed {seed}; "
+            f"there are: {known}"
+        )
+    path = ACTORS / f"{env}_{agent}_seed{seed}.npz"
+    return ActorPolicy.load(path, checks.flag("deterministic", deterministic))
+
+
+def shipped_seeds() -> dict[tuple[str, str], list[int]]:
+    """Returns the seeds that there are of each `(agent, env)`."""
+    seeds: dict[tuple[str, str], list[int]] = {}
+    for path in sorted(ACTORS.glob("*.npz")):
+        env, agent, seed = path.stem.split("_")
+        seeds.setdefault((agent, env), []).append(int(seed.removeprefix("seed")))
+    return seeds

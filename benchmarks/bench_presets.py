@@ -1,0 +1,52 @@
+"""SAC's time for a million steps under the `fast` preset, beside stock SB3 and SBX.
+
+The peers run under RL Baselines3 Zoo's settings and under the preset's, which tells the gain of
+the settings from that of the update. Every time is extrapolated from a few seconds of training.
+"""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from functools import partial
+
+from benchmarks.harness import median_seconds
+from benchmarks.trainers import one_core, our_trainer, sbx_trainer
+from meta_pomdp_baselines.agents import defaults
+from meta_pomdp_baselines.agents.factory import PRESET_OPTIONS
+
+UPDATES, ROUNDS = 100, 7
+WARM_UP = defaults.COMMON["learning_starts"]
+# The zoo trains SAC on these robots with SB3's defaults, apart from the warm-up.
+ZOO = defaults.COMMON | {"ent_coef": "auto"}
+COLUMNS = ("ours", "ours, float32", "SB3, preset", "SBX, preset", "SB3, zoo", "SBX, zoo")
+HEADER = f"| task | {' | '.join(COLUMNS)} |\n" + "| --- " * (1 + len(COLUMNS)) + "|"
+
+
+def run() -> Iterator[str]:
+    """Yields a row for each robot, with each time and its ratio to ours."""
+    with one_core():
+        for env_id in defaults.FAST_BY_TASK:
+            ours, *others = _seconds(env_id)
+            cells = [f"{ours:,.0f} s", *(f"{each:,.0f} s ({each / ours:.2f}x)" for each in others)]
+            yield f"| {env_id} | {' | '.join(cells)} |"
+
+
+def _seconds(env_id: str) -> list[float]:
+    preset = defaults.default_settings(env_id)
+    without_options = {key: preset[key] for key in preset.keys() - PRESET_OPTIONS}
+    ratio, sac = defaults.STEPS_PER_UPDATE, partial(our_trainer, "sac", env_id)
+    with ExitStack() as processes:
+        trainers = [
+            (sac(), ratio),
+            (sac(precision="float32"), ratio),
+            (sac(stock=True), ratio),
+            (processes.enter_context(sbx_trainer("SAC", env_id, without_options, ratio)), ratio),
+            (sac(preset="paper", stock=True, **ZOO), 1),
+            (processes.enter_context(sbx_trainer("SAC", env_id, ZOO)), 1),
+        ]
+        for train, _ in trainers:
+            train(WARM_UP + 1)
+        jobs = [partial(train, UPDATES * steps) for train, steps in trainers]
+        times = median_seconds(*jobs, rounds=ROUNDS)
+    return [
+        1e6 * time / (UPDATES * steps) for time, (_, steps) in zip(times, trainers, strict=True)
+    ]
