@@ -228,3 +228,16 @@ def test_intervals_are_students():
 def test_bad_input_is_named(arguments, cause):
     with pytest.raises((ValueError, TypeError), match=cause):
         mpw.evaluate(**{"env": Echo, "policy": Uniform(), "episodes": 2, **arguments})
+
+
+def test_means_over_searches_get_no_interval_since_they_can_miss_a_rare_target():
+    env = gym.make("meta_pomdp_gym:MetaPOMDP/Bandit-v0", belief=[0.999, 0.001])
+    policy, options = mpw.TabularPolicy(np.array([[[0.9, 0.1]]])), {"episodes": 100, "seed": 0}
+    report = mpw.evaluate(env, policy, **options)
+    rewards = mpw.evaluate_rewards(env, policy, [lambda step: step.reward], **options)
+    stress = mpw.stress_test(env, {"policy": policy}, **options)
+    assert report.returns.std() > 0
+    assert "evaluate_regret" in str(report)
+    for row in [*report.summary().values(), *rewards.summary().values(), *stress.records]:
+        assert np.isfinite(row.value)
+        assert np.isnan([row.low, row.high]).all()

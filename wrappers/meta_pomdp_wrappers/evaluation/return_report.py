@@ -32,6 +32,8 @@ class ReturnReport(Report):
         entropy_kind: Whether the means of `entropies` and `worst_case` are estimates or, for a
             gSDE model that holds its noise, upper bounds.
         notes: Sentences on which policy the numbers belong to, and on what looks wrong.
+        is_meta_pomdp: Whether the episodes were searches. Their means then have no interval, since
+            a target that none of them drew can hold much of the true mean.
     """
 
     returns: FloatArray
@@ -45,6 +47,7 @@ class ReturnReport(Report):
     seed: int | None
     entropy_kind: Kind = Kind.ESTIMATE
     notes: tuple[str, ...] = ()
+    is_meta_pomdp: bool = False
     worst_case: FloatArray = field(init=False)
 
     def __post_init__(self) -> None:
@@ -74,27 +77,34 @@ class ReturnReport(Report):
         return f"Return over {len(self.returns):,} episodes, at temperature {self.temperature:g}"
 
     def summary(self) -> dict[str, Estimate]:
-        rows = {"return": self._mean(self.returns, Kind.ESTIMATE, Kind.UPPER_BOUND)}
+        rows = {"return": self.mean_of(self.returns, Kind.ESTIMATE, Kind.UPPER_BOUND)}
         if not np.array_equal(self.paid_returns, self.returns, equal_nan=True):
-            rows["paid return"] = self._mean(self.paid_returns, Kind.ESTIMATE)
-        rows["entropy"] = self._mean(self.entropies, self.entropy_kind)
-        rows["length"] = self._mean(self.lengths, Kind.ESTIMATE, Kind.LOWER_BOUND)
-        rows["worst case"] = self._mean(self.worst_case, self.entropy_kind)
+            rows["paid return"] = self.mean_of(self.paid_returns, Kind.ESTIMATE)
+        rows["entropy"] = self.mean_of(self.entropies, self.entropy_kind)
+        rows["length"] = self.mean_of(self.lengths, Kind.ESTIMATE, Kind.LOWER_BOUND)
+        rows["worst case"] = self.mean_of(self.worst_case, self.entropy_kind)
         for width in self.min_width_bonuses:
             score = self.min_width_score(width)
-            rows[f"against width {width:g}"] = self._mean(score, Kind.UPPER_BOUND)
+            rows[f"against width {width:g}"] = self.mean_of(score, Kind.UPPER_BOUND)
         if not np.isfinite(self.worst_case).all() and not self.min_width_bonuses:
             score = self.score(self.uniform_bonus * self.lengths.astype(np.float64))
-            rows["against uniform q"] = self._mean(score, Kind.UPPER_BOUND)
+            rows["against uniform q"] = self.mean_of(score, Kind.UPPER_BOUND)
         return rows
 
     def __str__(self) -> str:
         lines = [super().__str__(), *self.notes]
+        if self.is_meta_pomdp:
+            lines.append(
+                "On a meta-POMDP these means have no interval, since they can miss a rare target. "
+                "evaluate_regret allows for such targets."
+            )
         if "paid return" in self.summary():
             lines.append("The paid return is at the env's own temperature, which may be another.")
         return "\n".join(lines)
 
-    def _mean(
+    def mean_of(
         self, values: FloatArray | IntArray, kind: Kind, if_censored: Kind = Kind.CENSORED
     ) -> Estimate:
-        return Estimate.of_mean(values, if_censored if self.censored.any() else kind)
+        """Returns the mean of one value per episode, with the interval that they allow."""
+        mean = Estimate.of_mean(values, if_censored if self.censored.any() else kind)
+        return Estimate(mean.value, mean.kind) if self.is_meta_pomdp else mean

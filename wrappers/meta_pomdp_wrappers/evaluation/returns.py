@@ -20,10 +20,6 @@ from meta_pomdp_wrappers.making import EnvSource
 from meta_pomdp_wrappers.policies import SB3Policy, as_policy
 
 WIDTHS = (0.05, 0.1, 0.2)
-_SEARCH = (
-    "On a meta-POMDP these intervals are too narrow if a target is rare and hard to hit; "
-    "evaluate_regret allows for such targets."
-)
 # Enough to hide NumPy's cost a call, and few enough to stay in the cache.
 _ROWS_AT_ONCE = 256
 
@@ -184,5 +180,6 @@ class ReturnTally:
             temperature=temperature,
             seed=seed,
             entropy_kind=Kind.UPPER_BOUND if self._run.actor.bounds_entropy else Kind.ESTIMATE,
-            notes=self._run.actor.notes(paid_returns) + ((_SEARCH,) if self._is_search else ()),
+            notes=self._run.actor.notes(paid_returns),
+            is_meta_pomdp=self._is_search,
         )

@@ -29,6 +29,7 @@ class RewardSetReport(Report):
         censored: Whether some episode of a meta-POMDP was cut off before it succeeded.
         seed: The seed of the evaluation.
         notes: Sentences on which policy the numbers belong to, and on what looks wrong.
+        is_meta_pomdp: Whether the episodes were searches, whose means have no interval.
     """
 
     worst_case: Estimate
@@ -38,19 +39,21 @@ class RewardSetReport(Report):
     censored: bool
     seed: int | None
     notes: tuple[str, ...] = ()
+    is_meta_pomdp: bool = False
 
     def title(self) -> str:
         return f"Reward set over {len(self.returns):,} episodes; worst is {self.worst_reward}"
 
     def summary(self) -> dict[str, Estimate]:
         kind = Kind.CENSORED if self.censored else Kind.ESTIMATE
-        return {
-            "return": Estimate.of_mean(self.returns, kind),
-            **{
-                f"sum of {name}": Estimate.of_mean(sums, kind) for name, sums in self.totals.items()
-            },
-            "worst case": self.worst_case,
+        sums = {f"sum of {name}": values for name, values in self.totals.items()}
+        rows = {
+            name: Estimate.of_mean(values, kind)
+            for name, values in ({"return": self.returns} | sums).items()
         }
+        if self.is_meta_pomdp:
+            rows = {name: Estimate(row.value, row.kind) for name, row in rows.items()}
+        return rows | {"worst case": self.worst_case}
 
     def __str__(self) -> str:
         return "\n".join([super().__str__(), *self.notes])
@@ -105,7 +108,16 @@ class RewardSetTally:
         censored = bool(nominal.censored.any())
         if censored and worst.kind is Kind.ESTIMATE:
             worst = replace(worst, kind=Kind.CENSORED)
+        if nominal.is_meta_pomdp:
+            worst = Estimate(worst.value, worst.kind)
         totals = dict(zip(self._rewards.names, self._totals, strict=True))
         return RewardSetReport(
-            worst, name, nominal.returns, totals, censored, nominal.seed, nominal.notes
+            worst,
+            name,
+            nominal.returns,
+            totals,
+            censored,
+            nominal.seed,
+            nominal.notes,
+            nominal.is_meta_pomdp,
         )

@@ -12,7 +12,7 @@ from meta_pomdp_wrappers.actions import BoxActions
 from meta_pomdp_wrappers.adversaries.takeaway import takeaway_cost
 from meta_pomdp_wrappers.checks import FloatArray, IntArray
 from meta_pomdp_wrappers.distributions import Moments
-from meta_pomdp_wrappers.evaluation.estimates import Estimate, Kind
+from meta_pomdp_wrappers.evaluation.estimates import Kind
 from meta_pomdp_wrappers.evaluation.return_report import ReturnReport
 from meta_pomdp_wrappers.evaluation.returns import ReturnTally
 from meta_pomdp_wrappers.evaluation.rollouts import Rollouts, Steps
@@ -103,8 +103,7 @@ class Scores:
         )
 
     def _mean(self, section: Section, setting: float, values: FloatArray, kind: Kind) -> Record:
-        estimate = Estimate.of_mean(values, Kind.CENSORED if self.nominal.censored.any() else kind)
-        return Record.of(self._name, section, label(setting), estimate)
+        return Record.of(self._name, section, label(setting), self.nominal.mean_of(values, kind))
 
 
 class _TakeAwayTally:
