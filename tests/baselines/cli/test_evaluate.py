@@ -31,7 +31,8 @@ def test_train_then_evaluate(name, tmp_path, capsys):
     run = train(tmp_path / "run", f"{name}-v5", "sac", "--env-kwarg", "max_episode_steps=8")
     scores = {key: row["value"] for key, row in summary(tmp_path, run, "--episodes", "2").items()}
     assert scores["length"] == 8
-    assert scores["worst case"] == pytest.approx(scores["return"] + 0.2 * scores["entropy"])
+    bonus = (0.05 if name == "Ant" else 0.2) * scores["entropy"]
+    assert scores["worst case"] == pytest.approx(scores["return"] + bonus)
     assert "worst case" in capsys.readouterr().out
 
 
