@@ -32,14 +32,16 @@ def run() -> Iterator[str]:
 
 def _seconds(env_id: str) -> list[float]:
     preset = defaults.default_settings(env_id)
-    without_options = {key: preset[key] for key in preset.keys() - PRESET_OPTIONS}
-    ratio, sac = defaults.STEPS_PER_UPDATE, partial(our_trainer, "sac", env_id)
+    ratio, n_envs = preset.pop("steps_per_update"), defaults.FAST_SUB_ENVIRONMENTS
+    for_sbx = {key: preset[key] for key in preset.keys() - PRESET_OPTIONS}
+    for_sbx["gradient_steps"] = n_envs // ratio
+    sac = partial(our_trainer, "sac", env_id)
     with ExitStack() as processes:
         trainers = [
             (sac(), ratio),
             (sac(precision="float32"), ratio),
             (sac(stock=True), ratio),
-            (processes.enter_context(sbx_trainer("SAC", env_id, without_options, ratio)), ratio),
+            (processes.enter_context(sbx_trainer("SAC", env_id, for_sbx, n_envs)), ratio),
             (sac(preset="paper", stock=True, **ZOO), 1),
             (processes.enter_context(sbx_trainer("SAC", env_id, ZOO)), 1),
         ]

@@ -21,14 +21,15 @@ COMMON: dict[str, Any] = {
 
 # The `fast` preset's changes. An update costs as much as dozens of simulator steps, so it makes
 # few updates, and large ones. The last three are options of `algorithms.Extended`.
-STEPS_PER_UPDATE = 8
+FAST_SUB_ENVIRONMENTS = 8
 FAST: dict[str, Any] = {
+    "steps_per_update": 8,
     "learning_rate": 1e-3,
     "tau": 0.02,
     "n_steps": 3,
     "soft_returns": True,
     "observation_min_std": 0.01,
-    "decay_updates": 1_000_000 // STEPS_PER_UPDATE,
+    "decay_updates": 125_000,
 }
 
 # The tasks on which `fast` is the default, with its changes for each.
@@ -39,8 +40,15 @@ FAST_BY_TASK: dict[str, dict[str, Any]] = {
     # With a longer horizon it settles into a slow, safe gait.
     "Walker2d-v5": {"gamma": 0.98},
     # Most of its observation is contact forces, which are nearly always 0 and must stay small. At a
-    # temperature of 0.2 the noise turns it over before it has learned to walk.
-    "Ant-v5": {"n_steps": 1, "observation_min_std": 1.0, "ent_coef": 0.05},
+    # temperature of 0.2 the noise turns it over before it has learned to walk. It also needs twice
+    # the updates.
+    "Ant-v5": {
+        "n_steps": 1,
+        "observation_min_std": 1.0,
+        "ent_coef": 0.05,
+        "steps_per_update": 4,
+        "decay_updates": 250_000,
+    },
 }
 
 # The continuous search tasks are small, and reward only the end of an attempt.

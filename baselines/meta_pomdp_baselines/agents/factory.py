@@ -88,7 +88,9 @@ def count_sub_environments(name: str, preset: str | None, overrides: Mapping[str
     """Returns how many to make of an id. The length of a rollout, if given, is that of one."""
     if AGENTS[name].is_on_policy:
         return 1 if "n_steps" in overrides else ppo_defaults.SUB_ENVIRONMENTS
-    return defaults.STEPS_PER_UPDATE if preset == "fast" and "train_freq" not in overrides else 1
+    return (
+        defaults.FAST_SUB_ENVIRONMENTS if preset == "fast" and "train_freq" not in overrides else 1
+    )
 
 
 def _is_clipped(env: Env, settings: dict[str, Any]) -> bool:
@@ -182,7 +184,7 @@ def _settings(name: str, env: Env, preset: str | None, overrides: dict[str, Any]
     has_dict_observations = isinstance(env.observation_space, gym.spaces.Dict)
     shared["policy"] = "MultiInputPolicy" if has_dict_observations else "MlpPolicy"
     if preset == "fast":
-        shared |= _fast_preset_here(env, overrides)
+        shared |= _fast_preset_here(env, shared.pop("steps_per_update"), overrides)
 
     settings = shared | kind.settings | overrides
     settings["policy_kwargs"] = {}
@@ -215,13 +217,13 @@ def _on_policy_here(env: Env, batch_size: int, overrides: dict[str, Any]) -> dic
     }
 
 
-def _fast_preset_here(env: Env, overrides: dict[str, Any]) -> dict[str, Any]:
+def _fast_preset_here(env: Env, steps_per_update: int, overrides: dict[str, Any]) -> dict[str, Any]:
     """Fits the preset to the number of sub-environments, and lets the caller's choices stand."""
     changes: dict[str, Any] = {}
     if "train_freq" not in overrides:
         n_envs = env.num_envs if isinstance(env, VecEnv) else 1
-        common = math.gcd(n_envs, defaults.STEPS_PER_UPDATE)
-        changes["train_freq"] = defaults.STEPS_PER_UPDATE // common
+        common = math.gcd(n_envs, steps_per_update)
+        changes["train_freq"] = steps_per_update // common
         changes["gradient_steps"] = n_envs // common
     if "learning_rate" in overrides:
         changes["decay_updates"] = None

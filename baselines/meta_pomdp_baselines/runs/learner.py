@@ -19,7 +19,7 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.monitor import Monitor
 
 from meta_pomdp_baselines.agents import make_agent
-from meta_pomdp_baselines.agents.defaults import STEPS_PER_UPDATE
+from meta_pomdp_baselines.agents.defaults import FAST_SUB_ENVIRONMENTS
 from meta_pomdp_baselines.agents.factory import PRESET_OPTIONS, count_sub_environments
 from meta_pomdp_baselines.agents.sub_environments import SubEnvironments
 from meta_pomdp_baselines.agents.table import AGENTS
@@ -154,7 +154,7 @@ class Learner:
         """The steps between two looks at the clock and the signals."""
         if AGENTS[self.settings.agent].is_on_policy:
             return self.agent.n_steps * self.agent.n_envs
-        return _STRETCH_UPDATES * (STEPS_PER_UPDATE if self.settings.preset == "fast" else 1)
+        return _STRETCH_UPDATES * (FAST_SUB_ENVIRONMENTS if self.settings.preset == "fast" else 1)
 
     def learn_until(self, step: int, or_episode_end: bool = False) -> None:
         """Trains to `step`, or just past it if a rollout is more than one step."""

@@ -66,6 +66,11 @@ def test_there_is_one_update_for_eight_steps_with_any_number_of_sub_environments
     assert (agent.num_timesteps, agent._n_updates) == (96, 12)
 
 
+@pytest.mark.parametrize("make", [lambda: "Ant-v5", lambda: gym.make("Ant-v5")])
+def test_ant_gets_one_update_for_four_steps(make):
+    assert small_agent("sac", make(), learning_starts=0).learn(48)._n_updates == 12
+
+
 def test_the_callers_settings_keep_their_meaning():
     agent = small_agent("sac", "Hopper-v5", train_freq=(1, "episode"), learning_rate=1e-4)
     agent.learn(100)
