@@ -24,7 +24,7 @@ def pretrained(agent: str, env: str, seed: int = 0, *, deterministic: bool = Fal
     Args:
         agent: The agent's name, such as `sac`.
         env: `HalfCheetah-v5`, `Hopper-v5`, `Walker2d-v5` or `Ant-v5`.
-        seed: The seed of its training run, from 0 to 4.
+        seed: The seed of its training run, from 0 to at most 4.
         deterministic: Whether it acts without its noise.
 
     Raises:

@@ -70,6 +70,11 @@ def draw_panel(axes: Axes, panel: str, series: Mapping[str, Curves]) -> None:
     axes.set_title(", ".join(notes), loc="right", fontsize="small")
     if panel in _LINEAR_WITHIN:
         axes.set_yscale("symlog", linthresh=_LINEAR_WITHIN[panel])
+    style_axes(axes)
+
+
+def style_axes(axes: Axes) -> None:
+    """Gives a plot of learning curves its zero line, tick labels and grid."""
     axes.axhline(0, color="0.5", linewidth=0.6, zorder=0)
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.yaxis.set_major_formatter(EngFormatter(sep=""))
@@ -78,21 +83,16 @@ def draw_panel(axes: Axes, panel: str, series: Mapping[str, Curves]) -> None:
 
 
 def caption(curves: Curves) -> str:
-    """Says how to read a figure of all the `PANELS`."""
-    return (
-        f"{describe_lines(curves)}\nThe axes of the worst case and the entropy are logarithmic on "
-        "both sides of 0."
-    )
-
-
-def describe_lines(curves: Curves) -> str:
     """Says what the lines and bands are."""
     seeds = len(curves["step"])
     band = "95% bootstrap intervals where seeds differ" if seeds >= MIN_SEEDS else "their range"
     thin = ", thin lines the seeds" if are_few(seeds) else ""
     # Of fewer than four, the interquartile mean leaves none out.
     centre = "interquartile means" if seeds >= 4 else "means"
-    return f"Lines are {centre} of {seeds} seeds{thin}, and bands {band}."
+    return (
+        f"Lines are {centre} of {seeds} seeds{thin}, and bands {band}.\nThe axes of the worst case "
+        "and the entropy are logarithmic on both sides of 0."
+    )
 
 
 def final_table(series: Mapping[str, Curves]) -> str:

@@ -9,6 +9,7 @@ from meta_pomdp_baselines.reproduce import curves
 from meta_pomdp_baselines.reproduce.locomotion import ENVS, SEEDS, STEPS, preset_folder, train
 from meta_pomdp_baselines.reproduce.training import read_runs
 from meta_pomdp_wrappers.checks import FloatArray
+from meta_pomdp_wrappers.palette import COLOURS
 from meta_pomdp_wrappers.text import text_table
 
 _KINDS = [(env, "sac") for env in ENVS]
@@ -26,29 +27,37 @@ def run(out: Path, steps: int = STEPS, seeds: int = SEEDS, workers: int | None =
 
 def draw(results: Path) -> Figure:
     """Draws the deterministic return on each robot."""
-    runs = curves.read_curves(preset_folder(results, "fast"), _KINDS)
     figure = Figure(figsize=(13, 3.4), layout="constrained")
     (row,) = figure.subplots(1, len(_KINDS), squeeze=False)
     for axes, kind in zip(row, _KINDS, strict=True):
-        curves.draw_panel(axes, "deterministic_return", {"SAC": runs[kind]})
+        seeds = _read(results, kind)
+        returns, steps = seeds["deterministic_return"], seeds["step"][0]
+        axes.plot(steps, returns.T, color=COLOURS[0], linewidth=0.8, alpha=0.4)
+        axes.plot(steps, returns.mean(axis=0), color=COLOURS[0], linewidth=2)
         axes.set(title=kind[0], xlabel="environment steps")
+        curves.style_axes(axes)
     row[0].set_ylabel(_COLUMNS["deterministic_return"])
-    figure.supxlabel(curves.describe_lines(runs[_KINDS[0]]), fontsize="small")
+    figure.supxlabel("Thin lines are the seeds, and the thick one their mean.", fontsize="small")
     return figure
 
 
 def table(results: Path) -> str:
     """Returns the mean over seeds, and their range, at the end of training."""
-    folder = preset_folder(results, "fast")
-    runs = curves.read_curves(folder, _KINDS)
-    times = read_runs(folder / "times", _KINDS, {"cpu_seconds": float})
-    rows = [["", *_COLUMNS.values(), "CPU seconds"]]
+    rows = [["", "seeds", *_COLUMNS.values(), "CPU seconds"]]
     for kind in _KINDS:
+        seeds = _read(results, kind)
+        times = read_runs(preset_folder(results, "fast") / "times", [kind], {"cpu_seconds": float})
         seconds = np.array([seed[-1]["cpu_seconds"] for seed in times[kind]])
-        ends = [runs[kind][column][:, -1] for column in _COLUMNS]
-        rows.append([kind[0], *map(_mean_and_range, [*ends, seconds])])
+        ends = [*(seeds[column][:, -1] for column in _COLUMNS), seconds]
+        rows.append([kind[0], str(len(ends[0])), *map(_mean_and_range, ends)])
     return text_table(rows)
 
 
+def _read(results: Path, kind: tuple[str, str]) -> curves.Curves:
+    """The robots are not compared with each other, so each may have its own number of seeds."""
+    return curves.read_curves(preset_folder(results, "fast"), [kind])[kind]
+
+
 def _mean_and_range(values: FloatArray) -> str:
-    return f"{values.mean():.0f} ({values.min():.0f} to {values.max():.0f})"
+    spread = f" ({values.min():.0f} to {values.max():.0f})" if len(values) > 1 else ""
+    return f"{values.mean():.0f}{spread}"

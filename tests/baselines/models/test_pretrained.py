@@ -55,12 +55,19 @@ def test_the_command_scores_one_without_torch(tmp_path):
     program = (
         "import sys; sys.modules['torch'] = sys.modules['stable_baselines3'] = None\n"
         "from meta_pomdp_baselines.cli import main\n"
-        "main('evaluate pretrained:sac:Ant-v5:1 --episodes 2 --json report.json'.split())"
+        "main('evaluate pretrained:sac:Ant-v5:0 --episodes 2 --json report.json'.split())"
     )
     subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
     report = json.loads((tmp_path / "report.json").read_text())
-    expected = mpw.evaluate("Ant-v5", pretrained("sac", "Ant-v5", 1), episodes=2, seed=0)
+    expected = mpw.evaluate("Ant-v5", pretrained("sac", "Ant-v5"), episodes=2, seed=0)
     assert (report["returns"], report["temperature"]) == (expected.returns.tolist(), 0.05)
+
+
+def test_the_command_takes_a_training_seed(tmp_path):
+    path = tmp_path / "report.json"
+    main(["evaluate", "pretrained:sac:Hopper-v5:1", "--episodes=1", f"--json={path}"])
+    expected = mpw.evaluate("Hopper-v5", pretrained("sac", "Hopper-v5", 1), episodes=1, seed=0)
+    assert json.loads(path.read_text())["returns"] == expected.returns.tolist()
 
 
 @pytest.mark.parametrize(

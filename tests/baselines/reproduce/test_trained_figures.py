@@ -79,7 +79,7 @@ def test_the_fast_preset_keeps_its_files_apart_and_walking_shares_them(
     before, scale = figure8.table(results), ["--steps=24", "--seeds=1", f"--out={results}"]
     main(["reproduce", "walking", *scale])
     run = RunFolder(results / "fast/runs/Hopper-v5_sac_seed0")
-    _, returns, *_, seconds, _, _, _ = capsys.readouterr().out.splitlines()[1].split()
+    _, _, returns, *_, seconds = capsys.readouterr().out.splitlines()[1].split()
     assert run.settings.preset == "fast"
     assert float(returns) == round(run.curve()["deterministic_return"][-1])
     assert float(seconds) == round(run.record.starts[0]["cpu_seconds"])
