@@ -25,6 +25,7 @@ SEEDS = 5
 PRESET = "paper"
 _KEPT_ACTORS = ("sac", "svg", "td3")
 _EPISODES = 5
+_TEMPERATURES = (0.05, 0.1, 0.2, 0.4)  # They include the paper's, whatever the run's own is.
 
 
 def preset_folder(results: Path, preset: str) -> Path:
@@ -65,6 +66,7 @@ def record_stress(jobs: list[Job], out: Path) -> None:
             {AGENTS[settings.agent]: ActorPolicy.load(_actor_path(folder, job))},
             episodes=_EPISODES,
             temperature=settings.temperature,
+            temperatures=_TEMPERATURES,
             seed=settings.seed,
         )
         write_rows(path, [{"step": job.steps, **asdict(record)} for record in report.records])

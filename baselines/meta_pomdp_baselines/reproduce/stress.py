@@ -39,6 +39,7 @@ _REWARDS = {
     "take-away, width 0.2 (bound)": (Section.TAKE_AWAY, "0.2"),
     "reward set": (Section.REWARD_SET, "worst"),
 }
+_WORST_CASE = {"worst case": (Section.WORST_CASE, "0.2")}
 _NOISY_TD3 = "TD3 + noise 0.2"
 _UNCHANGED = {_NOMINAL: (Section.NOMINAL, "return"), **_REWARDS}
 _SCORES = _UNCHANGED | {change: (Section.DYNAMICS, change) for change in _CHANGES}
@@ -95,11 +96,9 @@ def table(results: Path) -> str:
 
 
 def _reward_table(runs: Runs) -> str:
-    rows = [["", *_UNCHANGED, "worst case"]]
+    columns = _UNCHANGED | _WORST_CASE
+    rows = [["", *columns]]
     for env in ENVS:
-        # The report has one temperature, which is the run's.
-        first = next(row for row in runs[env, "sac"][0] if row["section"] == Section.WORST_CASE)
-        columns = _UNCHANGED | {"worst case": (Section.WORST_CASE, first["setting"])}
         for agent, policy in ("sac", "SAC"), ("td3", "TD3"), ("td3", _NOISY_TD3):
             scores = _scores(runs, env, agent, columns, policy)
             rows.append([f"{env}, {policy}", *map(spread_cell, scores.values())])
