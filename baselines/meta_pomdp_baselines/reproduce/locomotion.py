@@ -28,7 +28,7 @@ _EPISODES = 5
 _TEMPERATURES = (0.05, 0.1, 0.2, 0.4)  # They include the paper's, whatever the run's own is.
 
 
-def preset_folder(results: Path, preset: str) -> Path:
+def preset_folder(results: Path, preset: str | None) -> Path:
     """Returns where a preset's files are. They have the same names, so each has its own folder."""
     return results / "fast" if preset == "fast" else results
 
