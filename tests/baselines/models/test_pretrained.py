@@ -53,9 +53,10 @@ def test_sixty_of_them_fit_in_twelve_megabytes():
 
 def test_the_command_scores_one_without_torch(tmp_path):
     program = (
-        "import sys; sys.modules['torch'] = sys.modules['stable_baselines3'] = None\n"
+        "import sys\n"
         "from meta_pomdp_baselines.cli import main\n"
-        "main('evaluate pretrained:sac:Ant-v5:0 --episodes 2 --json report.json'.split())"
+        "main('evaluate pretrained:sac:Ant-v5:0 --episodes 2 --json report.json'.split())\n"
+        "assert 'torch' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
     report = json.loads((tmp_path / "report.json").read_text())
