@@ -57,6 +57,9 @@ class Extended(OffPolicyAlgorithm):
         model: Any = copy(self)
         if isinstance(self.action_noise, VectorizedActionNoise):  # It fits one `n_envs` only.
             model.action_noise = self.action_noise.base_noise
+        if isinstance(self.replay_buffer, MultiStepBuffer):
+            # SB3 then picks its own n-step buffer, and does not warn that `n_steps` is ignored.
+            model.replay_buffer_class, model.replay_buffer_kwargs = None, {}
         if self.statistics is not None:
             model.policy_kwargs = {
                 key: value

@@ -2,6 +2,7 @@
 
 import io
 import math
+import warnings
 import zipfile
 
 import gymnasium as gym
@@ -124,7 +125,9 @@ def test_a_saved_model_is_plain_and_acts_on_raw_observations(name, net_arch):
     with zipfile.ZipFile(file) as archive:
         assert not any(b"meta_pomdp" in archive.read(member) for member in archive.namelist())
 
-    loaded = (TD3 if name == "td3" else SAC).load(file, shifted(), device="cpu")
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        loaded = (TD3 if name == "td3" else SAC).load(file, shifted(), device="cpu")
+    assert (type(loaded.replay_buffer), loaded.replay_buffer.n_steps) == (NStepReplayBuffer, 3)
     observations = torch.as_tensor(agent.replay_buffer.observations[0])
     actions = torch.as_tensor(agent.replay_buffer.actions[0])
     other = fast_agent(name, policy_kwargs={"net_arch": net_arch}, seed=1).learn(400)
