@@ -1,7 +1,7 @@
 """Wrappers that disturb a task, and the table of them from which a stress test is built."""
 
 from meta_pomdp_wrappers.disturbances.base import Disturbance
-from meta_pomdp_wrappers.disturbances.push import Push
+from meta_pomdp_wrappers.disturbances.push import Push, push_by_weight, robot_weight
 from meta_pomdp_wrappers.disturbances.scaling import (
     ScaleDamping,
     ScaleFriction,
@@ -15,7 +15,9 @@ DISTURBANCES = {
     "friction": Disturbance(ScaleFriction, levels=(0.5, 1.5)),
     "damping": Disturbance(ScaleDamping, levels=(0.5, 2.0)),
     "gear": Disturbance(ScaleGear, levels=(0.75, 1.25)),
-    "push": Disturbance(Push, levels=(0.5, 1.0), unit=lambda env: Push.by_weight(env, 1).force),
+    "push": Disturbance(
+        push_by_weight, (0.5, 1.0), "force / the robot's weight", unchanged=0.0, unit=robot_weight
+    ),
 }
 
 __all__ = ["DISTURBANCES", "Push", "ScaleDamping", "ScaleFriction", "ScaleGear", "ScaleMass"]

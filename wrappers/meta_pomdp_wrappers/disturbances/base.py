@@ -12,6 +12,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from meta_pomdp_wrappers._utils import checks
 from meta_pomdp_wrappers._utils.wrappers import TaskWrapper, layers
 
 # Sets these streams apart from the task's, and from others that are spawned from the same seed.
@@ -24,18 +25,27 @@ class Disturbance:
 
     Attributes:
         wrapper: Takes an environment and a level, and returns the wrapped environment. It raises
-            `NoEffectError` if it could not change that task. Environments are reused between runs,
-            so a wrapper that edits the task must be a `DynamicsWrapper` and undo that in `restore`.
+            `NoEffectError` if it could not change that task, and neither resets nor steps it.
+            Environments are reused between runs, so a wrapper that edits the task must be a
+            `DynamicsWrapper` and undo that in `restore`.
         levels: The levels that a stress test uses by default.
-        unit: Measures what a level of 1 means on a task. It is called before any episode, so that
-            every run gets the same value whatever its resets draw.
-        needs_mujoco: Whether the default stress test leaves it out on any other task.
+        meaning: What a level is, as the axis of a plot says it.
+        unchanged: The level that leaves the task as it is.
+        is_physical: Whether it changes a MuJoCo model, and so is a key of `dynamics`. Any other
+            kind is a key of `disturbances`.
+        check: Takes a name and a level, and returns the clean level or raises an error.
+        unit: Measures what a level of 1 means on a task, which it may reset and step. A stress
+            test calls it once, and gives the result to each `wrapper` as a third argument, so
+            that every run has the same.
     """
 
-    wrapper: Callable[[gym.Env[Any, Any], Any], gym.Env[Any, Any]]
+    wrapper: Callable[..., gym.Env[Any, Any]]
     levels: tuple[float, ...]
-    unit: Callable[[gym.Env[Any, Any]], Any] = lambda env: 1
-    needs_mujoco: bool = True
+    meaning: str = "factor"
+    unchanged: float = 1.0
+    is_physical: bool = True
+    check: Callable[[str, Any], float] = checks.non_negative
+    unit: Callable[[gym.Env[Any, Any]], Any] | None = None
 
 
 class NoEffectError(ValueError):

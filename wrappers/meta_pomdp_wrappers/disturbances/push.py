@@ -76,11 +76,7 @@ class Push(DynamicsWrapper):
     @classmethod
     def by_weight(cls, env: gym.Env[Any, Any], share: float) -> Push:
         """Returns a `Push` whose force is `share` times the robot's weight."""
-        unit = cls(env, 0.0)
-        model = unit._task.model
-        root = model.body_rootid[unit._body]
-        weight = _GRAVITY * float(model.body_subtreemass[root])
-        return cls(env, checks.non_negative("share", share) * weight)
+        return cls(env, checks.non_negative("share", share) * robot_weight(env))
 
     def step(self, action: Any) -> Step:
         if self._wait:
@@ -136,6 +132,18 @@ class Push(DynamicsWrapper):
         free = _free_axes(self._task.model, self._task.data, self._body)
         direction = self._rng.standard_normal(2) * (free | ~free.any())
         return direction / np.linalg.norm(direction)
+
+
+def robot_weight(env: gym.Env[Any, Any]) -> float:
+    """Returns the weight on Earth, in newtons, of the robot that `Push` pushes by default."""
+    push = Push(env, 0.0)
+    model = push._task.model
+    return _GRAVITY * float(model.body_subtreemass[model.body_rootid[push._body]])
+
+
+def push_by_weight(env: gym.Env[Any, Any], level: float, weight: float | None = None) -> Push:
+    """Returns a `Push` of `level` times `weight`, which is by default the robot's."""
+    return Push(env, level * (robot_weight(env) if weight is None else weight))
 
 
 def _first_jointed_body(model: Any) -> int:

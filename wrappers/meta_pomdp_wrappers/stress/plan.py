@@ -146,7 +146,9 @@ def _plan_noise(plan: Plan, space: gym.Space[Any], noise: Iterable[float] | None
 
 def _plan_default_changes(plan: Plan, pool: EnvPool) -> None:
     for name, disturbance in DISTURBANCES.items():
-        if disturbance.needs_mujoco and not is_mujoco(pool.first):
+        if not disturbance.is_physical:
+            continue
+        if disturbance.is_physical and not is_mujoco(pool.first):
             plan.left_out["dynamics"] = "env.unwrapped has no MuJoCo model"
             continue
         try:
@@ -176,5 +178,5 @@ def _changes(pool: EnvPool, dynamics: Dynamics) -> dict[str, Change]:
 
 
 def _at_level(disturbance: Disturbance, level: float, pool: EnvPool) -> Change:
-    amount = level * disturbance.unit(pool.first)
-    return Change(lambda env: disturbance.wrapper(env, amount), is_from_table=True)
+    unit = [disturbance.unit(pool.first)] if disturbance.unit else []
+    return Change(lambda env: disturbance.wrapper(env, level, *unit), is_from_table=True)

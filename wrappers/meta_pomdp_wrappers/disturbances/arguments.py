@@ -1,0 +1,86 @@
+"""Tells which constructor arguments a task has, so that `dynamics` can vary them."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.envs.registration import load_env_creator
+
+from meta_pomdp_wrappers.evaluation.environments import Env, EnvKwargs, make_env, spaces_of
+
+Recipe = str | Callable[..., Env]
+
+_BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+_NO_SUCH_ARGUMENT = "an_argument_that_no_task_has"
+
+
+def named_arguments(source: Recipe, env: Env) -> list[str]:
+    """Returns the arguments that an id's constructor, or a factory, names in its signature.
+
+    Args:
+        source: An id or a factory.
+        env: An environment that was made from it.
+    """
+    creator: Any = source
+    if isinstance(source, str) and env.spec:
+        creator = env.spec.entry_point
+        creator = load_env_creator(creator) if isinstance(creator, str) else creator
+    names: list[str] = []
+    # A constructor that takes `**kwargs` is taken to pass them on to its base class.
+    for each in creator.__mro__ if isinstance(creator, type) else [creator]:
+        parameters = inspect.signature(each).parameters.values()
+        names += [parameter.name for parameter in parameters if parameter.kind in _BY_NAME]
+        if not isinstance(each, type) or each.__base__ in (gym.Env, object):
+            break
+        if all(parameter.kind != parameter.VAR_KEYWORD for parameter in parameters):
+            break
+    return list(dict.fromkeys(names))
+
+
+def check_argument(
+    source: Recipe, env_kwargs: EnvKwargs, env: Env, name: str, values: list[Any], known: str
+) -> None:
+    """Refuses an argument that the task lacks or ignores, and a value that changes its spaces.
+
+    Args:
+        source: An id or a factory.
+        env_kwargs: The arguments that `env` was made with.
+        env: The unchanged environment.
+        name: The argument.
+        values: The values that it is to take.
+        known: The other keys that the caller accepts, for the message.
+    """
+    make, named = partial(make_env, source, **env_kwargs or {}), named_arguments(source, env)
+    lacking = f"{name!r} is neither an argument of the task nor one of {known}"
+    if name not in named:
+        # It may still reach an inner task through `**kwargs`, unless those are never looked at.
+        is_ignored = False
+        with suppress(TypeError, ValueError), make(**{_NO_SUCH_ARGUMENT: values[0]}):
+            is_ignored = True
+        if is_ignored:
+            raise ValueError(lacking)
+    for value in values:
+        try:
+            changed = make(**{name: value})
+        except (TypeError, ValueError) as error:
+            if f"keyword argument {name!r}" in str(error):
+                raise ValueError(lacking) from None
+            raise ValueError(f"with {name}={value!r}, {error}") from None
+        with changed:
+            if _shapes(changed) != _shapes(env):
+                raise ValueError(
+                    f"{name}={value!r} changes the task's spaces to {spaces_of(changed)}, so the "
+                    "same policy cannot act on it"
+                )
+
+
+def _shapes(env: Env) -> tuple[Any, ...]:
+    """Bounds may differ, as a motor's limit does, since they leave a policy's input intact."""
+    return tuple(
+        space.shape if isinstance(space, gym.spaces.Box) else space for space in spaces_of(env)
+    )
