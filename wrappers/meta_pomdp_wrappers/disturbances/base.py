@@ -1,4 +1,4 @@
-"""What the disturbances share: the form of a row of their table, and the MuJoCo wrappers' base."""
+"""What the disturbances share: the form of a row of their table, and the wrappers' base classes."""
 
 from __future__ import annotations
 
@@ -78,15 +78,15 @@ def is_mujoco(env: Any) -> bool:
 def _unknown(name: str) -> Any:
     """Returns a property that hides the task's attribute `name`, if it has one, behind None."""
 
-    def read(wrapper: DynamicsWrapper) -> None:
+    def read(wrapper: SeededWrapper) -> None:
         if name not in dir(wrapper.unwrapped):
             raise AttributeError(name)
 
-    return property(read, doc="None: the task's own value does not hold for changed dynamics.")
+    return property(read, doc="None: the task's own value does not hold once it is disturbed.")
 
 
-class DynamicsWrapper(TaskWrapper):
-    """A change to a MuJoCo task's physics, drawn anew for each episode.
+class SeededWrapper(TaskWrapper):
+    """A disturbance that is drawn anew for each episode.
 
     `reset(seed=)` seeds it, from a stream of its own: the task starts where it would have started.
     """
@@ -97,12 +97,8 @@ class DynamicsWrapper(TaskWrapper):
     maxent_regret = _unknown("maxent_regret")
 
     def __init__(self, env: gym.Env[Any, Any], **arguments: Any) -> None:
-        if not is_mujoco(env):
-            raise TypeError(
-                f"env must be a single MuJoCo task for {type(self).__name__}, got {env!r}"
-            )
         super().__init__(env, **arguments)
-        self._position = sum(isinstance(layer, DynamicsWrapper) for layer in layers(env))
+        self._position = sum(isinstance(layer, SeededWrapper) for layer in layers(env))
         self._seeds = np.random.SeedSequence()
 
     def reset(
@@ -110,9 +106,26 @@ class DynamicsWrapper(TaskWrapper):
     ) -> tuple[Any, dict[str, Any]]:
         if seed is not None:
             self._seeds = np.random.SeedSequence(seed, spawn_key=(_STREAM, self._position))
-        # One stream per episode, so that its draws do not depend on how long the last one ran.
-        self._begin_episode(np.random.default_rng(self._seeds.spawn(1)[0]))
+        self._begin_episode(self._next_stream())
         return self.env.reset(seed=seed, options=options)
+
+    def _next_stream(self) -> np.random.Generator:
+        """One stream per episode, so that its draws do not depend on how long the last one ran."""
+        return np.random.default_rng(self._seeds.spawn(1)[0])
+
+    def _begin_episode(self, rng: np.random.Generator) -> None:
+        raise NotImplementedError
+
+
+class DynamicsWrapper(SeededWrapper):
+    """A change to a MuJoCo task's physics."""
+
+    def __init__(self, env: gym.Env[Any, Any], **arguments: Any) -> None:
+        if not is_mujoco(env):
+            raise TypeError(
+                f"env must be a single MuJoCo task for {type(self).__name__}, got {env!r}"
+            )
+        super().__init__(env, **arguments)
 
     def restore(self) -> None:
         """Takes this wrapper's change out of the model, until its next reset."""
@@ -120,9 +133,6 @@ class DynamicsWrapper(TaskWrapper):
     def close(self) -> None:
         self.restore()
         super().close()
-
-    def _begin_episode(self, rng: np.random.Generator) -> None:
-        raise NotImplementedError
 
     @property
     def _task(self) -> Any:
