@@ -150,6 +150,7 @@ def wrapper_calls():
         mpw.ScaleMass: scaled,
         mpw.ScaleDamping: scaled,
         mpw.ScaleGear: scaled,
+        mpw.ScaleGravity: scaled,
         mpw.ScaleFriction: scaled,
         mpw.Push: {"env": hopper(), "force": 1},
         mpw.Push.by_weight: {"env": hopper(), "share": 1},

@@ -76,6 +76,12 @@ def cases() -> Iterator[Case]:
         "steps",
         partial(_steps, _changed_hopper),
     )
+    yield Case(
+        "`ScaleGravity` on Hopper",
+        200,
+        "steps",
+        partial(_steps, lambda: mpw.ScaleGravity(make_env("Hopper-v5"), (0.8, 1.2))),
+    )
     yield Case("`Targets`, made and drawn from 1,000 times", 10_000, "targets", _targets)
     yield Case(
         "`vector.AdversarialReward` on CartPole, 100 steps",

@@ -10,7 +10,14 @@ from meta_pomdp_wrappers.adversaries import (
     save_adversary,
 )
 from meta_pomdp_wrappers.adversaries.reward import AdversarialReward
-from meta_pomdp_wrappers.disturbances import Push, ScaleDamping, ScaleFriction, ScaleGear, ScaleMass
+from meta_pomdp_wrappers.disturbances import (
+    Push,
+    ScaleDamping,
+    ScaleFriction,
+    ScaleGear,
+    ScaleGravity,
+    ScaleMass,
+)
 from meta_pomdp_wrappers.evaluation.estimates import Estimate, Kind
 from meta_pomdp_wrappers.evaluation.regret import RegretReport, evaluate_regret
 from meta_pomdp_wrappers.evaluation.returns import ReturnReport, evaluate, min_width_bonus
@@ -73,6 +80,7 @@ __all__ = [
     "ScaleDamping",
     "ScaleFriction",
     "ScaleGear",
+    "ScaleGravity",
     "ScaleMass",
     "SearchReward",
     "StressReport",

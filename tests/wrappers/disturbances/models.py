@@ -24,11 +24,11 @@ class Toy(MujocoEnv):
 
 
 def snapshot(env):
-    """Returns every array of the model, and its statistics, as bytes."""
+    """Returns every array of the model, its statistics and its options, as bytes."""
     model = env.unwrapped.model
     return {
         name: np.asarray(value).tobytes()
-        for holder in (model, model.stat)
+        for holder in (model, model.stat, model.opt)
         for name in dir(holder)
         if not name.startswith("_")
         and isinstance(value := getattr(holder, name), np.ndarray | float)

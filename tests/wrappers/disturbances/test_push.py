@@ -3,7 +3,7 @@ import mujoco
 import numpy as np
 import pytest
 
-from meta_pomdp_wrappers.disturbances import Push
+from meta_pomdp_wrappers.disturbances import Push, push_by_weight
 from tests.wrappers.disturbances.models import Toy, trajectory
 
 
@@ -70,17 +70,36 @@ def test_by_weight_counts_the_whole_robot():
     assert Push.by_weight(env, 0.5).force == pytest.approx(weight / 2)
 
 
+@pytest.mark.parametrize("make", [Push.by_weight, push_by_weight])
+def test_a_range_of_weights_is_drawn_from_at_each_reset(make):
+    env = make(gym.make("Hopper-v5"), (0.5, 1.5))
+    weight = 9.81 * env.unwrapped.model.body_mass.sum()
+    shares = [env.reset(seed=seed) and env.force / weight for seed in (0, *[None] * 99, 0)]
+    assert shares[0] == shares[-1]
+    np.testing.assert_allclose(np.quantile(shares, [0, 0.5, 1]), [0.5, 1, 1.5], atol=0.1)
+
+
+def test_a_drawn_force_pushes_as_that_fixed_force_does():
+    drawn = Push(gym.make("Hopper-v5"), (20, 100), interval=0.05)
+    moved = trajectory(drawn)
+    fixed = Push(gym.make("Hopper-v5"), drawn.force, interval=0.05)
+    np.testing.assert_array_equal(moved, trajectory(fixed))
+    assert not np.allclose(moved, trajectory(gym.make("Hopper-v5")))
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
         ({"body": "head"}, "'head'.*torso, thigh, leg, foot"),
+        ({"force": (2, 1)}, "low <= high"),
+        ({"force": (-1, 1)}, "force must be at least 0"),
         ({"duration": 0}, "duration must be positive"),
         ({"interval": -1}, "interval must be at least 0"),
     ],
 )
 def test_bad_input_is_refused(arguments, message):
     with pytest.raises(ValueError, match=message):
-        Push(gym.make("Hopper-v5"), 1.0, **arguments)
+        Push(gym.make("Hopper-v5"), **{"force": 1.0} | arguments)
 
 
 @pytest.mark.parametrize(

@@ -8,10 +8,17 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 from meta_pomdp_wrappers import MetaPOMDP
-from meta_pomdp_wrappers.disturbances import Push, ScaleDamping, ScaleFriction, ScaleGear, ScaleMass
-from tests.wrappers.disturbances.models import snapshot, trajectory
+from meta_pomdp_wrappers.disturbances import (
+    Push,
+    ScaleDamping,
+    ScaleFriction,
+    ScaleGear,
+    ScaleGravity,
+    ScaleMass,
+)
+from tests.wrappers.disturbances.models import Toy, snapshot, trajectory
 
-SCALES = [ScaleMass, ScaleFriction, ScaleDamping, ScaleGear]
+SCALES = [ScaleMass, ScaleFriction, ScaleDamping, ScaleGear, ScaleGravity]
 
 
 def hopper(**kwargs):
@@ -20,6 +27,7 @@ def hopper(**kwargs):
 
 def stacked():
     env = ScaleFriction(ScaleMass(hopper(), (0.5, 2), bodies=["torso", "foot"]), (0.5, 1))
+    env = ScaleGravity(env, (0.5, 2))
     return Push(ScaleGear(ScaleDamping(env, 2), (0.8, 1.2)), 50, interval=0.05)
 
 
@@ -29,6 +37,7 @@ def stacked():
         (ScaleMass, [('<geom conaffinity="1"', '<geom density="500" conaffinity="1"')]),
         (ScaleDamping, [('damping="1"', 'damping="0.5"')]),
         (ScaleGear, [('gear="200.0"', 'gear="100"')]),
+        (ScaleGravity, [("<option ", '<option gravity="0 0 -4.905" ')]),
         (
             ScaleFriction,
             [
@@ -80,6 +89,42 @@ def test_only_the_named_body_changes(wrapper, field, row):
     expected[row] *= 3
     env.reset(seed=0)
     np.testing.assert_array_equal(getattr(env.unwrapped.model, field), expected)
+
+
+def test_a_body_falls_as_fast_as_the_drawn_gravity_says(tmp_path):
+    xml = '<worldbody><body><freejoint/><geom size=".1"/></body></worldbody>'
+    env, factors = ScaleGravity(Toy(xml, tmp_path), (0.1, 3)), set()
+    for seed in (0, None, None):
+        speed = trajectory(env, seed, steps=10)[-1, 9]
+        assert speed == pytest.approx(-9.81 * env.factor * 10 * env.unwrapped.dt)
+        factors.add(env.factor)
+    assert len(factors) == 3
+
+
+@pytest.mark.parametrize(
+    ("option", "body", "message"),
+    [
+        ("<option/>", '><joint type="slide" axis="1 0 1"/>', None),
+        ("<option/>", '><joint axis="0 1 0" pos="0 0 1"/>', None),
+        ('<option gravity="0 0 0"/>', "><freejoint/>", "it is zero"),
+        ('<option><flag gravity="disable"/></option>', "><freejoint/>", "disable it"),
+        ("<option/>", '><joint type="slide" axis="1 0 0"/>', "move anything"),
+        ("<option/>", '><joint axis="0 1 0"/>', "move anything"),
+        ("<option/>", ' gravcomp="1"><freejoint/>', "move anything"),
+        ("<option/>", ">", "move anything"),
+    ],
+)
+def test_gravity_is_refused_exactly_where_it_moves_nothing(option, body, message, tmp_path):
+    xml = f'{option}<worldbody><body{body}<geom size=".1"/></body></worldbody>'
+    task, edited = Toy(xml, tmp_path), Toy(xml, tmp_path)
+    task.init_qvel[:] = edited.init_qvel[:] = 1
+    edited.model.opt.gravity[:] *= 2
+    assert np.allclose(trajectory(task), trajectory(edited)) == bool(message)
+    if message:
+        with pytest.raises(ValueError, match=message):
+            ScaleGravity(task, 2)
+    else:
+        np.testing.assert_array_equal(trajectory(ScaleGravity(task, 2)), trajectory(edited))
 
 
 def test_stacked_ranges_are_independent_and_never_compound():

@@ -6,6 +6,7 @@ Each function maps the model's field names to masks over their rows or entries. 
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ _FORCE_COLUMNS = {
     "PID": [0],
 }
 _FEEDFORWARD_INPUT = 4
+_POSES = 4
 
 
 def masses(model: Any, bodies: BoolArray) -> Entries:
@@ -113,6 +115,39 @@ def frictions(model: Any) -> Entries:
         )
     names = ("geom_friction", "pair_friction", "flex_friction")
     return {name: np.full(len(getattr(model, name)), True) for name in names}
+
+
+def gravity(model: Any) -> Entries:
+    """Returns the acceleration of gravity."""
+    import mujoco
+
+    if not model.opt.gravity.any():
+        raise NoEffectError("no gravity to scale: it is zero in this model")
+    if _is_disabled(model, "GRAVITY"):
+        raise NoEffectError("no gravity to scale: the model's options disable it")
+    weights = np.outer(model.body_mass * (1 - model.body_gravcomp), model.opt.gravity)
+    for data in poses(model):
+        on_joints = np.zeros(model.nv)
+        for body, weight in enumerate(weights):
+            mujoco.mj_applyFT(model, data, weight, np.zeros(3), data.xipos[body], body, on_joints)
+        if np.abs(on_joints).max(initial=0) > 1e-9 * np.abs(weights).sum():
+            return {"opt.gravity": np.full(3, True)}
+    raise NoEffectError(
+        "no gravity that can move anything: the bodies move only horizontally, or their weight is "
+        "balanced or compensated"
+    )
+
+
+def poses(model: Any) -> Iterator[Any]:
+    """Yields scratch data in several poses, since a force may have no leverage in the first."""
+    import mujoco
+
+    data, rng = mujoco.MjData(model), np.random.default_rng(0)
+    for _ in range(_POSES):
+        mujoco.mj_kinematics(model, data)
+        mujoco.mj_comPos(model, data)
+        yield data
+        mujoco.mj_integratePos(model, data.qpos, rng.standard_normal(model.nv), 1.0)
 
 
 def can_move(model: Any) -> BoolArray:

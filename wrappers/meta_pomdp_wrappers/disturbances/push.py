@@ -9,12 +9,12 @@ import gymnasium as gym
 import numpy as np
 
 from meta_pomdp_wrappers._utils import checks
-from meta_pomdp_wrappers._utils.checks import BoolArray, FloatArray
+from meta_pomdp_wrappers._utils.checks import BoolArray, FloatArray, Range, number_or_range
 from meta_pomdp_wrappers._utils.wrappers import Step
 from meta_pomdp_wrappers.disturbances.base import DynamicsWrapper, NoEffectError, intercept
+from meta_pomdp_wrappers.disturbances.parameters import poses
 
 _GRAVITY = 9.81
-_POSES = 4
 
 
 class Push(DynamicsWrapper):
@@ -25,7 +25,8 @@ class Push(DynamicsWrapper):
 
     Args:
         env: A MuJoCo task.
-        force: The size of a push, in newtons.
+        force: The size of a push, in newtons, or a `(low, high)` range to draw one from at each
+            reset. `.force` holds the current one.
         body: The name of the body; by default the first that has a joint, which is the torso.
         interval: The mean time between pushes, in seconds.
         duration: The length of a push, in seconds, rounded to whole steps (at least one).
@@ -44,7 +45,7 @@ class Push(DynamicsWrapper):
     def __init__(
         self,
         env: gym.Env[Any, Any],
-        force: float,
+        force: Range,
         body: str | None = None,
         interval: float = 1.0,
         duration: float = 0.1,
@@ -55,12 +56,13 @@ class Push(DynamicsWrapper):
             env, force=force, body=body, interval=interval, duration=duration, at_start=at_start
         )
         self.at_start = checks.flag("at_start", at_start)
-        self.force = checks.non_negative("force", force)
+        self._range = number_or_range("force", force, minimum=0)
+        self.force = self._range[0]
         if not hasattr(self._task, "dt"):
             raise ValueError("Push needs the task's `dt`, the length of a step in seconds")
         model, step_time = self._task.model, self._task.dt
         self._body = _first_jointed_body(model) if body is None else self._body_id(body)
-        if not _moves_sideways(model, self._body):
+        if not any(_free_axes(model, data, self._body).any() for data in poses(model)):
             name = model.body(self._body).name or self._body
             raise NoEffectError(
                 f"the center of mass of body {name!r} cannot move sideways, so a push would do "
@@ -74,9 +76,9 @@ class Push(DynamicsWrapper):
         self._begin_episode(np.random.default_rng())
 
     @classmethod
-    def by_weight(cls, env: gym.Env[Any, Any], share: float) -> Push:
-        """Returns a `Push` whose force is `share` times the robot's weight."""
-        return cls(env, checks.non_negative("share", share) * robot_weight(env))
+    def by_weight(cls, env: gym.Env[Any, Any], share: Range) -> Push:
+        """Returns a `Push` of `share`, a number or a range, times the robot's weight."""
+        return cls(env, _times("share", share, robot_weight(env)))
 
     def step(self, action: Any) -> Step:
         if self._wait:
@@ -119,6 +121,9 @@ class Push(DynamicsWrapper):
 
     def _begin_episode(self, rng: np.random.Generator) -> None:
         self._rng = rng
+        if self._range[0] < self._range[1]:
+            # A stream of its own, so that the times and directions are those of a fixed force.
+            self.force = float(rng.spawn(1)[0].uniform(*self._range))
         self._has_pushed = False
         self._schedule()
         if self.at_start:
@@ -141,9 +146,14 @@ def robot_weight(env: gym.Env[Any, Any]) -> float:
     return _GRAVITY * float(model.body_subtreemass[model.body_rootid[push._body]])
 
 
-def push_by_weight(env: gym.Env[Any, Any], level: float, weight: float | None = None) -> Push:
+def push_by_weight(env: gym.Env[Any, Any], level: Range, weight: float | None = None) -> Push:
     """Returns a `Push` of `level` times `weight`, which is by default the robot's."""
-    return Push(env, level * (robot_weight(env) if weight is None else weight))
+    return Push(env, _times("level", level, robot_weight(env) if weight is None else weight))
+
+
+def _times(name: str, value: Range, weight: float) -> Range:
+    low, high = number_or_range(name, value, minimum=0)
+    return low * weight if low == high else (low * weight, high * weight)
 
 
 def _first_jointed_body(model: Any) -> int:
@@ -159,17 +169,3 @@ def _free_axes(model: Any, data: Any, body: int) -> BoolArray:
     jacobian = np.zeros((3, model.nv))
     mujoco.mj_jacBodyCom(model, data, jacobian, None, body)
     return np.abs(jacobian[:2]).max(axis=1, initial=0) > 1e-9
-
-
-def _moves_sideways(model: Any, body: int) -> bool:
-    """Tries several poses, since a level arm that swings up and down leaves that pose."""
-    import mujoco
-
-    data, rng = mujoco.MjData(model), np.random.default_rng(0)
-    for _ in range(_POSES):
-        mujoco.mj_kinematics(model, data)
-        mujoco.mj_comPos(model, data)
-        if _free_axes(model, data, body).any():
-            return True
-        mujoco.mj_integratePos(model, data.qpos, rng.standard_normal(model.nv), 1.0)
-    return False

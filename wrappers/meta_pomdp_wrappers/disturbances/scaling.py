@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
+from operator import attrgetter
 from typing import Any
 
 import gymnasium as gym
@@ -26,6 +27,8 @@ from meta_pomdp_wrappers.meta_pomdp.retry import MetaPOMDP
 # Overrides live on the task, so that a pickle keeps or drops them together with the changed model.
 _ATTRIBUTE = "_parameter_overrides"
 _STATISTICS = ("meaninertia", "meanmass", "meansize", "extent", "center")
+# A field's name may have a dot, as `opt.gravity` does.
+_reader = cache(attrgetter)
 
 
 class _Scale(DynamicsWrapper):
@@ -193,6 +196,28 @@ class ScaleFriction(_Scale):
         return parameters.frictions(model)
 
 
+class ScaleGravity(_Scale):
+    """Scales gravity. Unlike a change of mass, this leaves the bodies' inertia as it is.
+
+    Args:
+        env: A MuJoCo task.
+        factor: A number, or a `(low, high)` range to draw one from at each reset.
+
+    Example:
+        >>> env = ScaleGravity(gym.make("Hopper-v5"), 2.0)
+        >>> _ = env.reset(seed=0)
+        >>> env.unwrapped.model.opt.gravity.tolist()
+        [0.0, 0.0, -19.62]
+    """
+
+    def __init__(self, env: gym.Env[Any, Any], factor: Range) -> None:
+        super().__init__(env, factor)
+        self.find_entries()
+
+    def _entries_of(self, model: Any) -> Entries:
+        return parameters.gravity(model)
+
+
 class _Overrides:
     """The factors on one task's model, and the values that they have replaced."""
 
@@ -233,7 +258,7 @@ class _Overrides:
         if self._model is not self._task.model:
             return "the whole model"
         for name, (own, written) in self._fields.items():
-            current = getattr(self._model, name)
+            current = _reader(name)(self._model)
             if current.tobytes() == written.tobytes():
                 continue
             if ((current != written) & (written != own)).any():
@@ -293,10 +318,10 @@ class _Overrides:
                 self.select_again(wrapper)
             for name, chosen in self._entries[wrapper].items():
                 if name not in scaled:
-                    scaled[name] = getattr(model, name).copy()
+                    scaled[name] = _reader(name)(model).copy()
                 scaled[name][chosen] *= factor
         for name, values in scaled.items():
-            field = getattr(model, name)
+            field = _reader(name)(model)
             if field.tobytes() != values.tobytes():
                 self._fields[name] = field.copy(), values
                 field[:] = values
@@ -322,7 +347,7 @@ class _Overrides:
     def _remove(self) -> None:
         """Puts the model's own values back, except where other code has written new ones."""
         for name, (own, written) in (self._fields | self._constants).items():
-            field = getattr(self._model, name)
+            field = _reader(name)(self._model)
             np.copyto(field, own, where=field == written)
         for name, value in self._statistics.items():
             setattr(self._model.stat, name, value)
