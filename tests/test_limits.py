@@ -78,6 +78,7 @@ PAST_THE_LIMIT = {
         lambda: mpw.stress_test(pendulum, idle, episodes=10**8 + 1),
     ],
     "`horizon` of `ObserveStep`": [lambda: mpw.ObserveStep(pendulum(), 10**7 + 1)],
+    "steps of `ObservationDelay`": [lambda: mpw.ObservationDelay(pendulum(), 1001)],
     "counts of": [lambda: mpw.CountAdversary(spaces.MultiDiscrete([10] * 8))],
     "arms of": [lambda: gym.make("MetaPOMDP/RobustBandit-v0", arms=10**6 + 1)],
     "`eval_episodes`": [lambda: runs.RunSettings("sac", "Ant-v5", eval_episodes=10**6 + 1)],

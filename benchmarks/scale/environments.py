@@ -47,6 +47,12 @@ _WRAPPED: dict[str, Make] = {
     "`MetaPOMDP`, `WithinRadius` on Pendulum": lambda: mpw.MetaPOMDP(
         _pendulum(), mpw.Targets([[1, 0]]), mpw.WithinRadius(0.3, [0, 1])
     ),
+    "`ObservationNoise`, `observation_spread`, `ActionNoise` on Pendulum": lambda: mpw.ActionNoise(
+        mpw.ObservationNoise(_pendulum(200), 0.1), 0.1
+    ),
+    "`ObservationDelay`, `ActionDelay`, `RandomActions` on FrozenLake": lambda: mpw.RandomActions(
+        mpw.ActionDelay(mpw.ObservationDelay(_lake(), 1), 1), 0.1
+    ),
     "`ObserveStep` on FrozenLake": lambda: mpw.ObserveStep(_lake(), 5),
     "`AdversarialReward`, `CountAdversary` on FrozenLake": lambda: _opposed(
         mpw.AdversarialReward, mpw.CountAdversary, _lake()

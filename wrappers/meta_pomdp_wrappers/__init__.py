@@ -11,12 +11,18 @@ from meta_pomdp_wrappers.adversaries import (
 )
 from meta_pomdp_wrappers.adversaries.reward import AdversarialReward
 from meta_pomdp_wrappers.disturbances import (
+    ActionDelay,
+    ActionNoise,
+    ObservationDelay,
+    ObservationNoise,
     Push,
+    RandomActions,
     ScaleDamping,
     ScaleFriction,
     ScaleGear,
     ScaleGravity,
     ScaleMass,
+    observation_spread,
 )
 from meta_pomdp_wrappers.evaluation.estimates import Estimate, Kind
 from meta_pomdp_wrappers.evaluation.regret import RegretReport, evaluate_regret
@@ -54,6 +60,8 @@ from meta_pomdp_wrappers.stress.run import count_stress_episodes, stress_test
 from meta_pomdp_wrappers.task_info import TaskInfo, get_task_info
 
 __all__ = [
+    "ActionDelay",
+    "ActionNoise",
     "AdversarialReward",
     "Attempt",
     "CategoricalPolicy",
@@ -68,10 +76,13 @@ __all__ = [
     "MetaPOMDP",
     "MixturePolicy",
     "NoisyPolicy",
+    "ObservationDelay",
+    "ObservationNoise",
     "ObserveStep",
     "Policy",
     "PolicyLike",
     "Push",
+    "RandomActions",
     "RegretReport",
     "ReturnReport",
     "RewardFunctions",
@@ -100,6 +111,7 @@ __all__ = [
     "get_task_info",
     "load_adversary",
     "min_width_bonus",
+    "observation_spread",
     "save_adversary",
     "stress_test",
     "vector",
