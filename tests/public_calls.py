@@ -20,6 +20,7 @@ from meta_pomdp_baselines import (
     search,
     solving,
     sweeps,
+    video,
 )
 from meta_pomdp_baselines.models import load_policy
 from meta_pomdp_baselines.vec_env import SB3VecEnv
@@ -215,6 +216,13 @@ def baseline_calls():
         sweeps.sweep: {"jobs": [], "out": "sweep"},
         reporting.over_seeds: {"values": [[1.0]]},
         reporting.summarize(run).save: {"out": "report"},
+        video.check_video_path: {"path": "episode.gif"},
+        video.record_video: {
+            "env": "MetaPOMDP/PointMass-v0",
+            "policy": lambda _: [0, 0],
+            "path": "episode.gif",
+            "max_seconds": 0.1,
+        },
         solving.compare: {"env_id": BANDIT},
         solving.draw: {"comparison": solving.compare(BANDIT)},
     }

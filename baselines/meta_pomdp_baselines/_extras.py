@@ -6,6 +6,7 @@ _MODULES = {
     "baselines": "stable_baselines3",
     "cluster": "distributed",
     "tensorboard": "tensorboard",
+    "video": "av",
 }
 
 

@@ -12,6 +12,7 @@ from gymnasium import spaces
 import meta_pomdp_wrappers as mpw
 from benchmarks.scale.case import Case, Job
 from meta_pomdp_baselines import make_agent
+from meta_pomdp_baselines.video import record_video
 
 _TORQUE, _SENSED = spaces.Box(-2, 2, (1,)), spaces.Box(-8, 8, (3,))
 _NOISE = mpw.GaussianPolicy(lambda observations: (observations[:, :1], -1.0), _TORQUE)
@@ -47,6 +48,7 @@ def cases() -> Iterator[Case]:
     yield Case("`evaluate_rewards`, `RewardFunctions`", 100, "episodes", _reward_functions)
     yield Case("`evaluate_rewards`, `TermWeights` on Hopper", 20, "episodes", _term_weights)
     yield Case("`stress_test`, `count_stress_episodes` on Hopper", 2, "episodes", _stress)
+    yield Case("`record_video` of `PointMass`, as a GIF", 40, "steps", _video)
 
 
 def _draws(make: Callable[[], Any], rows: int) -> Job:
@@ -149,3 +151,8 @@ def _stress(episodes: int) -> Job:
         return total, str(mpw.stress_test("Hopper-v5", _flailing(), episodes=episodes, seed=0))
 
     return job
+
+
+def _video(steps: int) -> Job:
+    arguments = "MetaPOMDP/PointMass-v0", lambda observation: [0, 0], "episode.gif"
+    return partial(record_video, *arguments, max_seconds=steps / 4)

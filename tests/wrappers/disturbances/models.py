@@ -4,6 +4,8 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.envs.mujoco import MujocoEnv
 
+from meta_pomdp_wrappers.disturbances.simulation import find_simulation
+
 
 class Toy(MujocoEnv):
     """Simulates any model, and observes its positions and velocities."""
@@ -25,7 +27,7 @@ class Toy(MujocoEnv):
 
 def snapshot(env):
     """Returns every array of the model, its statistics and its options, as bytes."""
-    model = env.unwrapped.model
+    model = find_simulation(env).model
     return {
         name: np.asarray(value).tobytes()
         for holder in (model, model.stat, model.opt)

@@ -161,8 +161,10 @@ def test_an_outer_change_outlasts_the_resets_between_attempts():
 @pytest.mark.parametrize("env_id", ["Hopper-v5", "Ant-v5", "Humanoid-v5"])
 def test_closing_leaves_the_model_as_it_was_bit_for_bit(env_id):
     task = gym.make(env_id)
-    # An edit of the user's own, with the derived constants left stale.
+    # Edits of the user's own, with the derived constants left stale.
     task.unwrapped.model.body_mass[1] *= 1.1
+    task.unwrapped.model.geom_size[-1] *= 1.1
+    task.unwrapped.model.geom_pos[-1] += 0.01
     task.reset(seed=0)
     before, attributes = snapshot(task), set(vars(task.unwrapped))
     env = task
@@ -173,6 +175,16 @@ def test_closing_leaves_the_model_as_it_was_bit_for_bit(env_id):
     env.close()
     assert snapshot(task) == before
     assert set(vars(task.unwrapped)) == attributes
+
+
+def test_a_change_of_mass_leaves_a_weld_where_the_task_put_it(tmp_path):
+    bodies = '<body name="a" mocap="true"/><body name="b" pos="1 0 0"><freejoint/><geom size=".1"/>'
+    weld = '<equality><weld body1="a" body2="b"/></equality>'
+    task = Toy(f"<worldbody>{bodies}</body></worldbody>{weld}", tmp_path)
+    task.model.eq_data[0, :7] = 0, 0, 0, 0, 0, 0, 1  # As the Fetch robot's tasks do.
+    before = task.model.eq_data.copy()
+    ScaleMass(task, 2).reset()
+    np.testing.assert_array_equal(task.model.eq_data, before)
 
 
 def test_the_task_starts_where_it_would_have():

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ import numpy as np
 
 from meta_pomdp_wrappers._utils import checks
 from meta_pomdp_wrappers._utils.wrappers import TaskWrapper, layers
+from meta_pomdp_wrappers.disturbances.simulation import Simulation, find_simulation
 
 # Sets these streams apart from the task's, and from others that are spawned from the same seed.
 _STREAM = 0xD1
@@ -69,10 +69,7 @@ def intercept(owner: Any, name: str, around: Callable[..., Any]) -> Iterator[Non
 
 def is_mujoco(env: Any) -> bool:
     """Says whether `env` is one task that runs on a MuJoCo model."""
-    # Whoever holds such a task has imported MuJoCo.
-    mujoco = sys.modules.get("mujoco")
-    model = getattr(env.unwrapped, "model", None) if isinstance(env, gym.Env) else None
-    return mujoco is not None and isinstance(model, mujoco.MjModel)
+    return find_simulation(env) is not None
 
 
 def _unknown(name: str) -> Any:
@@ -121,11 +118,13 @@ class DynamicsWrapper(SeededWrapper):
     """A change to a MuJoCo task's physics."""
 
     def __init__(self, env: gym.Env[Any, Any], **arguments: Any) -> None:
-        if not is_mujoco(env):
+        simulation = find_simulation(env)
+        if simulation is None:
             raise TypeError(
                 f"env must be a single MuJoCo task for {type(self).__name__}, got {env!r}"
             )
         super().__init__(env, **arguments)
+        self._view = type(simulation)
 
     def restore(self) -> None:
         """Takes this wrapper's change out of the model, until its next reset."""
@@ -135,12 +134,12 @@ class DynamicsWrapper(SeededWrapper):
         super().close()
 
     @property
-    def _task(self) -> Any:
-        # Looked up each time, since unpickling a MuJoCo task builds a new model.
-        return self.unwrapped
+    def _simulation(self) -> Simulation:
+        # Looked up each time, since an inner wrapper may replace the task.
+        return self._view(self.unwrapped)
 
     def _body_id(self, name: str) -> int:
-        model = self._task.model
+        model = self._simulation.model
         ids = {model.body(body).name: body for body in range(1, model.nbody)}
         ids.pop("", None)
         if not isinstance(name, str) or name not in ids:

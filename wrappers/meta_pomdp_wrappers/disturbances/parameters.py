@@ -7,6 +7,7 @@ Each function maps the model's field names to masks over their rows or entries. 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -148,6 +149,19 @@ def poses(model: Any) -> Iterator[Any]:
         mujoco.mj_comPos(model, data)
         yield data
         mujoco.mj_integratePos(model, data.qpos, rng.standard_normal(model.nv), 1.0)
+
+
+@contextmanager
+def all_enabled(model: Any) -> Iterator[None]:
+    """Clears each of the model's flags that takes forces away, for the length of the block."""
+    import mujoco
+
+    flags = model.opt.disableflags
+    model.opt.disableflags = flags & int(mujoco.mjtDisableBit.mjDSBL_FILTERPARENT)
+    try:
+        yield
+    finally:
+        model.opt.disableflags = flags
 
 
 def can_move(model: Any) -> BoolArray:

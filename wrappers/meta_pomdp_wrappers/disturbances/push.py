@@ -15,6 +15,8 @@ from meta_pomdp_wrappers.disturbances.base import DynamicsWrapper, NoEffectError
 from meta_pomdp_wrappers.disturbances.parameters import poses
 
 _GRAVITY = 9.81
+# A joint with this much damping stands in for a fixed one, as at the base of the Fetch robot.
+_LOCKING_DAMPING = 1e6
 
 
 class Push(DynamicsWrapper):
@@ -58,10 +60,11 @@ class Push(DynamicsWrapper):
         self.at_start = checks.flag("at_start", at_start)
         self._range = number_or_range("force", force, minimum=0)
         self.force = self._range[0]
-        if not hasattr(self._task, "dt"):
+        model, step_time = self._simulation.model, self._simulation.dt
+        if step_time is None:
             raise ValueError("Push needs the task's `dt`, the length of a step in seconds")
-        model, step_time = self._task.model, self._task.dt
-        self._body = _first_jointed_body(model) if body is None else self._body_id(body)
+        self._name = body
+        self._body = self._find_body()
         if not any(_free_axes(model, data, self._body).any() for data in poses(model)):
             name = model.body(self._body).name or self._body
             raise NoEffectError(
@@ -85,6 +88,7 @@ class Push(DynamicsWrapper):
             self._wait -= 1
             return self.env.step(action)  # type: ignore[return-value]
         if self._left == self._steps:
+            self._body = self._find_body()  # A reset may have compiled a new model.
             self._push = self.force * self._draw_direction()
         self._left -= 1
         if not self._left:
@@ -94,8 +98,8 @@ class Push(DynamicsWrapper):
         return self._pushed_step(action)
 
     def _pushed_step(self, action: Any) -> Step:
-        task = self._task
-        applied = task.data.xfrc_applied[self._body, :2]
+        simulation = self._simulation
+        applied = simulation.data.xfrc_applied[self._body, :2]
         before = applied.copy()
         applied += self._push
         intended, simulated = applied.tolist(), []
@@ -104,12 +108,11 @@ class Push(DynamicsWrapper):
             simulated.append(applied.tolist())
             return method(*args, **kwargs)
 
-        name = "do_simulation" if hasattr(task, "do_simulation") else "step"
         try:
-            with intercept(task, name, simulate):
+            with intercept(*simulation.stepping(), simulate):
                 result = self.env.step(action)
             # Code that adds a force of its own, as another `Push` does, removes it again.
-            was_reset = task.data.time == 0
+            was_reset = simulation.data.time == 0
             if simulated and intended not in (*simulated, applied.tolist()) and not was_reset:
                 raise NoEffectError(
                     "code inside Push writes to data.xfrc_applied in each step, which erases the "
@@ -133,8 +136,13 @@ class Push(DynamicsWrapper):
         self._wait = int(self._rng.geometric(self._probability)) - 1
         self._left: int = self._steps
 
+    def _find_body(self) -> int:
+        if self._name is None:
+            return _first_jointed_body(self._simulation.model)
+        return self._body_id(self._name)
+
     def _draw_direction(self) -> FloatArray:
-        free = _free_axes(self._task.model, self._task.data, self._body)
+        free = _free_axes(self._simulation.model, self._simulation.data, self._body)
         direction = self._rng.standard_normal(2) * (free | ~free.any())
         return direction / np.linalg.norm(direction)
 
@@ -142,7 +150,7 @@ class Push(DynamicsWrapper):
 def robot_weight(env: gym.Env[Any, Any]) -> float:
     """Returns the weight on Earth, in newtons, of the robot that `Push` pushes by default."""
     push = Push(env, 0.0)
-    model = push._task.model
+    model = push._simulation.model
     return _GRAVITY * float(model.body_subtreemass[model.body_rootid[push._body]])
 
 
@@ -168,4 +176,4 @@ def _free_axes(model: Any, data: Any, body: int) -> BoolArray:
 
     jacobian = np.zeros((3, model.nv))
     mujoco.mj_jacBodyCom(model, data, jacobian, None, body)
-    return np.abs(jacobian[:2]).max(axis=1, initial=0) > 1e-9
+    return np.abs(jacobian[:2, model.dof_damping < _LOCKING_DAMPING]).max(axis=1, initial=0) > 1e-9

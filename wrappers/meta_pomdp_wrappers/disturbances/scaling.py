@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cache
+from functools import cache, partial
 from operator import attrgetter
 from typing import Any
 
@@ -22,11 +22,25 @@ from meta_pomdp_wrappers._utils.wrappers import Step, layers
 from meta_pomdp_wrappers.disturbances import parameters
 from meta_pomdp_wrappers.disturbances.base import DynamicsWrapper, NoEffectError, intercept
 from meta_pomdp_wrappers.disturbances.parameters import Entries
+from meta_pomdp_wrappers.disturbances.simulation import Simulation
 from meta_pomdp_wrappers.meta_pomdp.retry import MetaPOMDP
 
-# Overrides live on the task, so that a pickle keeps or drops them together with the changed model.
+# Overrides live beside the model, so that a pickle keeps or drops them together with its changes.
 _ATTRIBUTE = "_parameter_overrides"
 _STATISTICS = ("meaninertia", "meanmass", "meansize", "extent", "center")
+# Deriving the constants must leave these alone. A muscle's default force is relative to the first,
+# and would grow with the mass it moves. A task may have edited what the others follow from.
+_KEPT = (
+    "actuator_acc0",
+    "body_sameframe",
+    "bvh_aabb",
+    "dof_length",
+    "eq_data",
+    "geom_aabb",
+    "geom_rbound",
+    "geom_sameframe",
+    "site_sameframe",
+)
 # A field's name may have a dot, as `opt.gravity` does.
 _reader = cache(attrgetter)
 
@@ -57,7 +71,7 @@ class _Scale(DynamicsWrapper):
                 result = self.env.step(action)
         else:
             result = self.env.step(action)
-        overrides = vars(self._task).get(_ATTRIBUTE)
+        overrides = _Overrides.find(self._simulation)
         if overrides and (field := overrides.overwritten(self)):
             # Whether the new values were computed from the scaled ones cannot be known.
             raise NoEffectError(
@@ -67,15 +81,15 @@ class _Scale(DynamicsWrapper):
         return result  # type: ignore[return-value]
 
     def restore(self) -> None:
-        if overrides := vars(self._task).get(_ATTRIBUTE):
+        if overrides := _Overrides.find(self._simulation):
             overrides.withdraw(self)
 
     def _reset_unscaled(self, reset: Callable[..., Any], **arguments: Any) -> Any:
-        task = self._task
-        overrides = _Overrides.of(task)
+        task = self.unwrapped
+        overrides = _Overrides.of(self._simulation)
         with overrides.resetting():
             result = reset(**arguments)
-            if self._task is not task:
+            if self.unwrapped is not task:
                 raise NoEffectError(
                     f"{type(self).__name__} cannot scale a task that is replaced at each reset"
                 )
@@ -85,12 +99,12 @@ class _Scale(DynamicsWrapper):
 
     def _begin_episode(self, rng: np.random.Generator) -> None:
         self.factor = float(rng.uniform(*self._range))
-        _Overrides.of(self._task).enter(self, self.factor)
+        _Overrides.of(self._simulation).enter(self, self.factor)
 
     def find_entries(self) -> Entries:
         """Returns a mask over each field of the model that this wrapper scales."""
         try:
-            return self._entries_of(self._task.model)
+            return self._entries_of(self._simulation.model)
         except NoEffectError as error:
             raise NoEffectError(f"{type(self).__name__} finds {error}") from None
 
@@ -111,7 +125,7 @@ class _ScaleBodies(_Scale):
         self.find_entries()
 
     def _bodies(self) -> BoolArray:
-        chosen = np.full(self._task.model.nbody, self._names is None)
+        chosen = np.full(self._simulation.model.nbody, self._names is None)
         chosen[[self._body_id(name) for name in self._names or ()]] = True
         return chosen
 
@@ -221,8 +235,8 @@ class ScaleGravity(_Scale):
 class _Overrides:
     """The factors on one task's model, and the values that they have replaced."""
 
-    def __init__(self, task: Any) -> None:
-        self._task = task
+    def __init__(self, simulation: Simulation) -> None:
+        self._simulation = simulation
         self._factors: dict[_Scale, float] = {}
         self._entries: dict[_Scale, Entries] = {}
         # For each changed field: its own values, and those that were written over them.
@@ -234,12 +248,24 @@ class _Overrides:
         self._is_applied = False
         self._is_resetting = False
 
+    def __getstate__(self) -> dict[str, Any]:
+        # dm_control pickles its model inside its data, so ours would become a second copy.
+        return vars(self) | {"_model": None, "_scratch": None}
+
+    @staticmethod
+    def find(simulation: Simulation) -> _Overrides | None:
+        """Returns the task's overrides, if it has any."""
+        overrides = vars(simulation.keeper).get(_ATTRIBUTE)
+        if overrides and overrides._model is None:
+            overrides._model = simulation.model
+        return overrides
+
     @classmethod
-    def of(cls, task: Any) -> _Overrides:
+    def of(cls, simulation: Simulation) -> _Overrides:
         """Returns the task's overrides, which are made on first use."""
-        if _ATTRIBUTE not in vars(task):
-            setattr(task, _ATTRIBUTE, cls(task))
-        return getattr(task, _ATTRIBUTE)
+        overrides = cls.find(simulation) or cls(simulation)
+        setattr(simulation.keeper, _ATTRIBUTE, overrides)
+        return overrides
 
     def withdraw(self, wrapper: _Scale) -> None:
         """Removes a wrapper's factor. After the last, the model is what it was, bit for bit."""
@@ -249,13 +275,13 @@ class _Overrides:
         if self._factors:
             self._apply()
         else:
-            delattr(self._task, _ATTRIBUTE)
+            delattr(self._simulation.keeper, _ATTRIBUTE)
 
     def overwritten(self, wrapper: _Scale) -> str | None:
         """Returns the name of a field in which other code has replaced a scaled value, if any."""
         if not self._is_applied or wrapper not in self._factors:
             return None
-        if self._model is not self._task.model:
+        if self._model is not self._simulation.model:
             return "the whole model"
         for name, (own, written) in self._fields.items():
             current = _reader(name)(self._model)
@@ -285,19 +311,25 @@ class _Overrides:
         if self._is_resetting:
             yield
             return
-        # Gymnasium's tasks compute their first observation in `set_state`.
-        names = ("set_state", "do_simulation") if hasattr(self._task, "set_state") else ("reset",)
         self._remove()
         self._is_resetting = True
         try:
             with ExitStack() as undo:
-                for name in (*names, "step"):
-                    if hasattr(self._task, name):
-                        undo.enter_context(intercept(self._task, name, self._run_scaled))
+                self._scale_simulation(undo)
+                for owner, name in self._simulation.recompiled():
+                    undo.enter_context(intercept(owner, name, partial(self._recompiled, undo)))
                 yield
         finally:
             self._is_resetting = False
             self._apply()
+
+    def _scale_simulation(self, undo: ExitStack) -> None:
+        for owner, name in self._simulation.simulating():
+            undo.enter_context(intercept(owner, name, self._run_scaled))
+
+    def _recompiled(self, undo: ExitStack, method: Callable[..., Any], *args: Any) -> Any:
+        self._scale_simulation(undo)
+        return method(*args)
 
     def _run_scaled(self, method: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         if self._is_applied:
@@ -309,13 +341,15 @@ class _Overrides:
             self._remove()
 
     def _apply(self) -> None:
-        model = self._task.model
+        model = self._simulation.model
         if model is not self._model:
             self._model, self._entries, self._scratch = model, {}, None
         scaled: dict[str, FloatArray] = {}
         for wrapper, factor in self._factors.items():
             if wrapper not in self._entries:
-                self.select_again(wrapper)
+                # dm_control switches features off for part of a reset, which checks at its end.
+                with parameters.all_enabled(model):
+                    self.select_again(wrapper)
             for name, chosen in self._entries[wrapper].items():
                 if name not in scaled:
                     scaled[name] = _reader(name)(model).copy()
@@ -334,12 +368,13 @@ class _Overrides:
         import mujoco
 
         before = {name: getattr(model, name).copy() for name in _constant_names()}
+        kept = {name: getattr(model, name).copy() for name in _KEPT if hasattr(model, name)}
         self._statistics = {name: np.copy(getattr(model.stat, name)) for name in _STATISTICS}
         # Deriving them moves the robot to its reference pose, hence the scratch data.
         self._scratch = self._scratch or mujoco.MjData(model)
         mujoco.mj_setConst(model, self._scratch)
-        # A muscle's default force is relative to this, and would grow with the mass that it moves.
-        model.actuator_acc0[:] = before["actuator_acc0"]
+        for name, own in kept.items():
+            getattr(model, name)[:] = own
         for name, own in before.items():
             if (field := getattr(model, name)).tobytes() != own.tobytes():
                 self._constants[name] = own, field.copy()
