@@ -30,6 +30,7 @@ nav:
       - evaluation.md
       - regret.md
       - stress.md
+      - physics.md
   - Exact solvers:
       - Hidden targets and MaxEnt: solvers.md
       - Uncertain rewards: robust-solvers.md
