@@ -63,7 +63,7 @@ class RenderedEnv(gym.Env[Any, Any]):
     def step(self, action: Any) -> Step:
         return self._call("step", action)
 
-    def render(self) -> Frame:  # type: ignore[override]
+    def render(self) -> Frame:
         frame = np.asarray(self._call("render"))
         if frame.dtype != np.uint8 or frame.shape[2:] not in ((3,), (4,)):
             raise ValueError(

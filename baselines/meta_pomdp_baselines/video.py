@@ -143,8 +143,8 @@ def _write_gif(file: BinaryIO, frames: Iterable[Frame], rate: float) -> None:
             file.writelines(GifImagePlugin.getheader(image, info={"loop": 0})[0])
         # Rounding the times, and not their differences, keeps the clip from drifting.
         start, end = (math.floor(100 * each / rate + 0.5) for each in (number, number + 1))
-        options = {"duration": 10 * (end - start), "include_color_table": True}
-        file.writelines(GifImagePlugin.getdata(image, **options))
+        duration = 10 * (end - start)
+        file.writelines(GifImagePlugin.getdata(image, duration=duration, include_color_table=True))
     file.write(b";")
 
 
