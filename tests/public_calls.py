@@ -117,6 +117,7 @@ def gym_calls():
 def wrapper_calls():
     rollouts = {"env": pendulum, "policy": noise(), "episodes": 1}
     stressed = {"env": pendulum, "policies": noise(), "episodes": 1}
+    ranges = {"action_noise": (0, 1), "random_actions": (0, 1)}
     regret = {"env": BANDIT, "policy": mpw.TabularPolicy([[[0.2] * 5]]), "episodes": 2}
     counts, gaussian = mpw.CountAdversary(ARMS, ARMS), mpw.GaussianAdversary(TORQUE, TORQUE)
     report, scaled = mpw.evaluate(**rollouts), {"env": hopper(), "factor": 2}
@@ -178,6 +179,8 @@ def wrapper_calls():
         mpw.evaluate_rewards: rollouts | {"rewards": [lambda step: step.reward]},
         mpw.stress_test: stressed,
         mpw.count_stress_episodes: stressed,
+        mpw.dynamics_grid: stressed | {"ranges": ranges, "points": 2},
+        mpw.worst_dynamics: rollouts | {"ranges": ranges, "points": 2},
         mpw.min_width_bonus: {"variance": [0.1, 0.2], "width": 0.1},
         mpw.Estimate.of_mean: {"samples": [1, 2]},
     }

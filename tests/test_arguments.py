@@ -52,6 +52,7 @@ TAKE_NO_INPUT = {
     mpw.final_state,
     mpw.whole_trajectory,
     reporting.summarize,  # It has only *folders, and its own tests.
+    reporting.stress_runs,  # It checks its numbers in `stress_test`.
 }
 
 

@@ -78,6 +78,15 @@ PAST_THE_LIMIT = {
         lambda: mpw.stress_test(pendulum, idle, episodes=10**8 + 1),
     ],
     "`horizon` of `ObserveStep`": [lambda: mpw.ObserveStep(pendulum(), 10**7 + 1)],
+    "`workers`": [lambda: mpw.stress_test(pendulum, idle, episodes=1, workers=1025)],
+    "`points` of `dynamics_grid`": [
+        lambda: mpw.dynamics_grid(pendulum, idle, {}, episodes=1, points=101)
+    ],
+    "`points` of `worst_dynamics`": [
+        lambda: mpw.worst_dynamics(
+            pendulum, idle, {"action_noise": (0, 1)}, episodes=1, points=100_001
+        )
+    ],
     "steps of `ObservationDelay`": [lambda: mpw.ObservationDelay(pendulum(), 1001)],
     "counts of": [lambda: mpw.CountAdversary(spaces.MultiDiscrete([10] * 8))],
     "arms of": [lambda: gym.make("MetaPOMDP/RobustBandit-v0", arms=10**6 + 1)],

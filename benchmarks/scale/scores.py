@@ -14,6 +14,7 @@ from benchmarks.scale.case import Case, Job
 from meta_pomdp_baselines import make_agent
 from meta_pomdp_baselines.video import record_video
 
+_RANGES = {"mass": (0.5, 1.5), "friction": (0.5, 1.5)}
 _TORQUE, _SENSED = spaces.Box(-2, 2, (1,)), spaces.Box(-8, 8, (3,))
 _NOISE = mpw.GaussianPolicy(lambda observations: (observations[:, :1], -1.0), _TORQUE)
 _POLICIES: dict[str, Callable[[], Any]] = {
@@ -49,6 +50,8 @@ def cases() -> Iterator[Case]:
     yield Case("`evaluate_rewards`, `TermWeights` on Hopper", 20, "episodes", _term_weights)
     yield Case("`stress_test`, `count_stress_episodes` on Hopper", 2, "episodes", _stress)
     yield Case("`record_video` of `PointMass`, as a GIF", 40, "steps", _video)
+    yield Case("`dynamics_grid` on Hopper, drawn", 1, "episodes", _grid)
+    yield Case("`worst_dynamics` on Hopper", 2, "episodes", _worst)
 
 
 def _draws(make: Callable[[], Any], rows: int) -> Job:
@@ -143,6 +146,15 @@ def _term_weights(episodes: int) -> Job:
     return lambda: mpw.evaluate_rewards(
         "Hopper-v5", _flailing(), weights, episodes=episodes, seed=0
     )
+
+
+def _grid(episodes: int) -> Job:
+    arguments = "Hopper-v5", _flailing(), _RANGES
+    return lambda: mpw.dynamics_grid(*arguments, episodes=episodes, seed=0).plot("grid.png")
+
+
+def _worst(episodes: int) -> Job:
+    return lambda: mpw.worst_dynamics("Hopper-v5", _flailing(), _RANGES, episodes=episodes, seed=0)
 
 
 def _stress(episodes: int) -> Job:

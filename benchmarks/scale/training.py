@@ -50,6 +50,7 @@ def cases() -> Iterator[Case]:
     yield Case("`plan_sweep`, `read_sweep`, `Job`", 1000, "runs", _plan)
     yield Case("`sweep`, `RunFolder`, all finished", 100, "runs", _skip)
     yield Case("`summarize`, printed", 100, "runs", _summarize)
+    yield Case("`stress_runs` on one run, saved", 1, "episodes", _stress_runs)
     yield Case("`over_seeds`, 10 seeds", 1000, "points", _over_seeds)
     yield Case("`compare`, `draw` on a bandit", 10_000, "arms", _compare)
 
@@ -105,6 +106,17 @@ def _train(steps: int) -> Job:
         settings = runs.RunSettings("sac", "Pendulum-v1", sb3_kwargs=_QUICK, eval_episodes=1)
         with TemporaryDirectory() as out:
             runs.train(settings, out, steps=steps)
+
+    return job
+
+
+def _stress_runs(episodes: int) -> Job:
+    settings = runs.RunSettings("sac", "Pendulum-v1", sb3_kwargs=_QUICK, eval_episodes=1)
+    runs.train(settings, "stressed", steps=1)
+
+    def job() -> None:
+        with TemporaryDirectory() as out:
+            reporting.stress_runs("stressed", out=out, episodes=episodes)
 
     return job
 

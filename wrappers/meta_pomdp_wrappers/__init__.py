@@ -55,8 +55,10 @@ from meta_pomdp_wrappers.policies.custom import (
 from meta_pomdp_wrappers.policies.interfaces import MemoryPolicy, Policy, PolicyLike
 from meta_pomdp_wrappers.policies.mixture import MixturePolicy
 from meta_pomdp_wrappers.policies.sb3.policy import SB3Policy
+from meta_pomdp_wrappers.stress.grid import GridReport, dynamics_grid
 from meta_pomdp_wrappers.stress.report import StressReport
 from meta_pomdp_wrappers.stress.run import count_stress_episodes, stress_test
+from meta_pomdp_wrappers.stress.worst import WorstDynamics, worst_dynamics
 from meta_pomdp_wrappers.task_info import TaskInfo, get_task_info
 
 __all__ = [
@@ -70,6 +72,7 @@ __all__ = [
     "FunctionPolicy",
     "GaussianAdversary",
     "GaussianPolicy",
+    "GridReport",
     "Kind",
     "LearningAdversary",
     "MemoryPolicy",
@@ -102,8 +105,10 @@ __all__ = [
     "TermWeights",
     "Transition",
     "WithinRadius",
+    "WorstDynamics",
     "best_mixture",
     "count_stress_episodes",
+    "dynamics_grid",
     "evaluate",
     "evaluate_regret",
     "evaluate_rewards",
@@ -116,4 +121,5 @@ __all__ = [
     "stress_test",
     "vector",
     "whole_trajectory",
+    "worst_dynamics",
 ]

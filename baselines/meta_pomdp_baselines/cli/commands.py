@@ -11,6 +11,8 @@ from meta_pomdp_baselines.agents import PRESETS
 from meta_pomdp_baselines.agents.table import AGENTS
 from meta_pomdp_baselines.cli.errors import Subcommand
 from meta_pomdp_baselines.cli.options import count, env_kwarg_option, given, run_options, words
+from meta_pomdp_baselines.cli.outputs import TABLES, check_picture, check_places, check_tables
+from meta_pomdp_baselines.cli.stress_options import ranges_option, stress_options
 
 _PATH = click.Path(path_type=Path)
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -100,7 +102,7 @@ def solve(env_id: str, env_kwargs: dict[str, Any], plot: Path | None) -> None:
     """
     from meta_pomdp_baselines.solving import compare, draw
 
-    _check_picture(plot)
+    check_picture(plot)
     comparison = compare(env_id, **env_kwargs)
     click.echo(comparison)
     if plot is not None:
@@ -135,7 +137,7 @@ def train(steps: int, out: Path, tensorboard: bool | None, **options: Any) -> No
 
 
 @cli.command(short_help="Score a run folder, an SB3 zip or a pretrained agent.")
-@click.argument("models", nargs=-1, required=True, type=_PATH)
+@click.argument("models", nargs=-1, type=_PATH)
 @click.option("--env", metavar="ID", help="The task. A file needs it.  [default: the run's]")
 @env_kwarg_option
 @click.option(
@@ -162,16 +164,43 @@ def train(steps: int, out: Path, tensorboard: bool | None, **options: Any) -> No
 )
 @click.option("--raw-observations", is_flag=True, help="Use no VecNormalize statistics.")
 @click.option("--trusted", is_flag=True, help="Run the code in the zip, as custom classes need.")
-@click.option("--stress", is_flag=True, help="Compare models under changed rewards and dynamics.")
+@click.option("--stress", is_flag=True, help="Compare models under changes of the task and reward.")
+@click.option(
+    "--method",
+    "named",
+    multiple=True,
+    metavar="NAME=MODELS",
+    help="The training seeds of one method, to be pooled, such as 'SAC=logs/sac/Hopper*'. Can be "
+    "repeated.",
+)
+@stress_options
+@ranges_option("--grid", "Give it for two keys, to score the models on a 10 x 10 grid over them.")
+@ranges_option("--worst", "Search these ranges for one model's worst dynamics. Can be repeated.")
 @click.option("--json", "json_path", type=_FILE, help="Save the report in this JSON file.")
-@click.option("--plot", "plot_path", type=_FILE, help="Draw the --stress report in this file.")
+@click.option(
+    "--save",
+    "tables",
+    type=_FILE,
+    multiple=True,
+    help="Save the report in this .csv, .md, .tex or .json file. Can be repeated.",
+)
+@click.option("--plot", "plot_path", type=_FILE, help="Draw --stress or --grid in this file.")
+@click.option("--video", type=_FILE, help="Record one episode in this .gif or .mp4 file.")
 def evaluate(
     models: tuple[Path, ...],
+    named: tuple[str, ...],
     episodes: int | None,
     seed: int,
     stress: bool,
+    dynamics: dict[str, Any] | None,
+    disturbances: dict[str, Any] | None,
+    workers: int | None,
+    grid: dict[str, Any],
+    worst: dict[str, Any],
     json_path: Path | None,
+    tables: tuple[Path, ...],
     plot_path: Path | None,
+    video: Path | None,
     vec_normalize: Path | None,
     raw_observations: bool,
     **options: Any,
@@ -179,46 +208,57 @@ def evaluate(
     """Print the return of MODELS, and the worst case when an adversary picks the reward.
 
     A model is a run folder, a Stable-Baselines3 (SB3) zip, the .npz file of a search, or a
-    pretrained agent such as pretrained:search:MetaPOMDP/Maze-v0 or pretrained:sac:Hopper-v5 (or
-    pretrained:sac:Hopper-v5:3 for another training seed). A run folder of RL Baselines3 Zoo stands
-    for its final model, and needs --env.
+    pretrained agent such as pretrained:search:MetaPOMDP/Maze-v0 or pretrained:sac:Hopper-v5. Add :3
+    to that for another training seed, or :0-4 for five that are pooled. A run folder of RL
+    Baselines3 Zoo stands for its final model, and needs --env.
 
     On a task with a hidden target (a meta-POMDP, or its MaxEnt variant), the command prints the
     attempts needed to hit the target. No code in a model's files is run unless you pass --trusted.
     """
-    if not stress and (len(models) > 1 or plot_path):
-        raise click.UsageError("--plot, and more than one model, need --stress")
-    if vec_normalize and (raw_observations or len(models) > 1):
-        raise click.UsageError("--vec-normalize is for one model, without --raw-observations")
+    if not (models or named):
+        raise click.UsageError("name at least one model")
+    if stress + bool(grid) + bool(worst) > 1:
+        raise click.UsageError("choose one of --stress, --grid and --worst")
+    if not stress and (dynamics, disturbances) != (None, None):
+        raise click.UsageError("--dynamics and --disturbance need --stress")
 
+    from meta_pomdp_baselines.cli.models import files_of, find_methods
     from meta_pomdp_baselines.cli.scoring import Evaluation
-    from meta_pomdp_baselines.models.layouts import find_zip
-    from meta_pomdp_baselines.runs.folder import CURVE_NAME
-    from meta_pomdp_baselines.runs.record import RECORD_NAME
 
-    # Any other folder may be a run of RL Baselines3 Zoo.
-    models = tuple(
-        find_zip(model) if model.is_dir() and not (model / RECORD_NAME).exists() else model
-        for model in models
-    )
-    inputs = [*models, *(f"{model}.zip" for model in models), vec_normalize]
-    names = {RECORD_NAME, CURVE_NAME, *(kind.model_name for kind in AGENTS.values())}
-    inputs += [model / name for model in models for name in names]
-    for path in filter(None, (json_path, plot_path)):
-        if not path.parent.is_dir():
-            raise click.UsageError(f"cannot write {path}: there is no folder {path.parent}")
-        if path.resolve() in {Path(used).resolve() for used in inputs if used}:
-            raise click.UsageError(f"cannot write {path}: it is one of the files being scored")
-    _check_picture(plot_path)
+    methods = find_methods(models, named)
+    paths = [path for seeds in methods.values() for path in seeds]
+    if not (stress or grid) and (len(paths) > 1 or plot_path):
+        raise click.UsageError("--plot, and more than one model, need --stress or --grid")
+    if vec_normalize and (raw_observations or len(paths) > 1):
+        raise click.UsageError("--vec-normalize is for one model, without --raw-observations")
+    if video and len(paths) > 1:
+        raise click.UsageError("--video is for one model")
+    inputs = [*files_of(paths), *filter(None, [vec_normalize])]
+    check_places([json_path, plot_path, video, *tables], inputs)
+    check_tables(tables, (*TABLES, ".json"))
+    check_picture(plot_path)
     evaluation = Evaluation.open(
-        models, vec_normalize=False if raw_observations else vec_normalize, **options
+        methods, vec_normalize=False if raw_observations else vec_normalize, **options
     )
-    report = evaluation.stress(episodes, seed) if stress else evaluation.score(episodes, seed)
+    if video:  # First, so that a machine that cannot draw says so at once.
+        click.echo(evaluation.record(video, seed), err=True)
+    report: Any
+    if stress:
+        changes = {"dynamics": dynamics, "disturbances": disturbances}
+        report = evaluation.stress(episodes, seed, workers, **changes)
+    elif grid:
+        report = evaluation.grid(episodes, seed, workers, grid)
+    elif worst:
+        report = evaluation.worst(episodes, seed, worst)
+    else:
+        report = evaluation.score(episodes, seed)
     click.echo(report)
     if json_path:
-        report.save(json_path)
+        json_path.write_text(report.to_json() + "\n", encoding="utf-8")
+    for path in tables:
+        report.save(path)
     if plot_path:
-        report.plot(plot_path)  # type: ignore[attr-defined]
+        report.plot(plot_path)
 
 
 @cli.command(short_help="Train many runs, on this machine or on a Dask cluster.")
@@ -271,25 +311,82 @@ def sweep(
         )
 
 
-@cli.command(short_help="Summarise runs in a table and learning curves.")
+@cli.command(short_help="Summarise runs over their seeds, or stress test them.")
 @click.argument("folders", nargs=-1, required=True, type=_PATH)
 @click.option(
-    "--out", type=_FOLDER, help="Also write summary.csv, curves.csv and curves.png in this folder."
+    "--out",
+    type=_FOLDER,
+    help="Also write summary.csv, curves.csv and curves.png in this folder. With --stress, the "
+    "folder for its files.  [default with --stress: stress, inside the first of FOLDERS]",
 )
-def report(folders: tuple[Path, ...], out: Path | None) -> None:
+@click.option(
+    "--save",
+    "tables",
+    type=_FILE,
+    multiple=True,
+    help="Save the summary in this .csv, .md or .tex file. Can be repeated.",
+)
+@click.option("--stress", is_flag=True, help="Score the models under changes of the task.")
+@click.option("--episodes", type=count, help="Episodes per model and change.  [default: 10]")
+@click.option("--seed", type=int, help="Seed of the episodes.  [default: 0]")
+@click.option("--env", metavar="ID", help="Score every run on this task.  [default: its own]")
+@env_kwarg_option
+@click.option(
+    "--temperature",
+    type=float,
+    help="Entropy temperature of the worst-case return.  [default: the runs', or the task's if "
+    "they differ]",
+)
+@click.option(
+    "--deterministic",
+    is_flag=True,
+    default=None,
+    help="Take each model's action without its noise.",
+)
+@stress_options
+@click.option("--scheduler", metavar="ADDRESS", help="Run the episodes on this Dask cluster.")
+def report(
+    folders: tuple[Path, ...],
+    out: Path | None,
+    tables: tuple[Path, ...],
+    stress: bool,
+    **options: Any,
+) -> None:
     """Summarise the runs in or beneath FOLDERS over their seeds.
 
     Runs share a row if they differ only in their seed. Each value is an interquartile mean, with a
     95% bootstrap interval where there are at least five seeds.
-    """
-    from meta_pomdp_baselines.reporting import summarize
 
+    With --stress, to which the flags after it belong, it runs each model under changed dynamics,
+    noise and delays. It writes a table (Markdown, LaTeX, CSV and JSON) and a figure (PNG and PDF)
+    for each task. Repeating the command skips the episodes that are done.
+    """
+    from meta_pomdp_baselines.cli.models import files_of
+    from meta_pomdp_baselines.reporting import stress_runs, summarize
+
+    options["env_kwargs"] = options["env_kwargs"] or None
+    options = {name: value for name, value in options.items() if value is not None}
+    if stress:
+        from meta_pomdp_baselines.tasks import log_mujoco_warnings
+
+        if tables:
+            raise click.UsageError("--stress saves every format in --out, and takes no --save")
+        log_mujoco_warnings()
+        out, options = out or folders[0] / "stress", {"workers": None} | options
+        for name, each in stress_runs(*folders, out=out, progress=True, **options).items():
+            click.echo(f"{each}\n\nWrote {out / name}.png, and .pdf, .md, .tex, .csv and .json")
+        return
+    for name in options:
+        raise click.UsageError(f"--{name.replace('env_kwargs', 'env-kwarg')} needs --stress")
+    check_tables(tables, TABLES)
     summary = summarize(*folders)
+    check_places(tables, files_of(run.path for group in summary.groups for run in group.runs))
     click.echo(summary)
+    written = [path for each in (*tables, *filter(None, [out])) for path in summary.save(each)]
+    if written:
+        click.echo(f"\nWrote {', '.join(map(str, written))}")
     if out is None:
         click.echo("\nAdd --out FOLDER for the learning curves.")
-    else:
-        click.echo(f"\nWrote {', '.join(map(str, summary.save(out)))}")
 
 
 @cli.command(short_help="Run and draw a figure of the paper, or one of ours.")
@@ -330,13 +427,3 @@ def reproduce(figure: str, out: Path, redraw: bool, source: Path | None, **optio
     for table in reproduce.redraw(name, source or out, out, options.get("preset")):
         click.echo(f"{text_table(table)}\n")
     click.echo(f"Saved {out / name}.png")
-
-
-def _check_picture(path: Path | None) -> None:
-    """Refuses a format that Matplotlib cannot write, before any work is done."""
-    if path and path.suffix:
-        from matplotlib.backend_bases import FigureCanvasBase
-
-        formats = FigureCanvasBase.get_supported_filetypes()
-        if path.suffix[1:].lower() not in formats:
-            raise click.UsageError(f"cannot draw {path}: end it in one of {', '.join(formats)}")

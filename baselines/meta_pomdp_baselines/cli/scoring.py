@@ -3,45 +3,47 @@
 from __future__ import annotations
 
 import logging
-import re
-from collections.abc import Sequence
-from contextlib import closing, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from tqdm import tqdm
-
-from meta_pomdp_baselines.agents.table import AGENTS
+from meta_pomdp_baselines.cli.models import pretrained_run
 from meta_pomdp_baselines.models import load_policy
+from meta_pomdp_baselines.reporting.stress import EPISODES, announce, episode_bar
 from meta_pomdp_baselines.runs import RunFolder, RunSettings
 from meta_pomdp_baselines.runs.settings import default_temperature
-from meta_pomdp_baselines.shipped import PREFIX, pretrained
+from meta_pomdp_baselines.shipped import pretrained
 from meta_pomdp_baselines.tasks import RegretTask, at_temperature, find_meta_pomdp, registered_info
+from meta_pomdp_baselines.video import record_video
 from meta_pomdp_gym import expected_attempts
 from meta_pomdp_gym.solvers.policy_tables import NotTabularError
 from meta_pomdp_wrappers import evaluate, evaluate_regret, get_task_info
 from meta_pomdp_wrappers._utils import checks
+from meta_pomdp_wrappers._utils.workers import count_workers
 from meta_pomdp_wrappers.evaluation.environments import bare_id, make_env
 from meta_pomdp_wrappers.evaluation.report import EvaluationReport
+from meta_pomdp_wrappers.evaluation.rollouts import Progress
 from meta_pomdp_wrappers.policies.adapt import policy_notes
 from meta_pomdp_wrappers.policies.interfaces import DistributionPolicy, MemoryPolicy
+from meta_pomdp_wrappers.stress.changes import Ranges
+from meta_pomdp_wrappers.stress.grid import POINTS, GridReport, dynamics_grid
 from meta_pomdp_wrappers.stress.report import StressReport
-from meta_pomdp_wrappers.stress.run import count_stress_episodes, stress_test
+from meta_pomdp_wrappers.stress.run import planned
+from meta_pomdp_wrappers.stress.worst import POINTS_PER_KEY, WorstDynamics, worst_dynamics
 
-_EPISODES = 10
 _REGRET_EPISODES = 1000
 
 _logger = logging.getLogger(__name__)
-_bar = partial(tqdm, unit="episode", disable=None, leave=False)
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """Policies by name, and the one task that they are scored on."""
+    """The policies of each method, and the one task that they are scored on."""
 
-    policies: dict[str, DistributionPolicy | MemoryPolicy]
+    policies: dict[str, list[DistributionPolicy | MemoryPolicy]]
     env: str
     env_kwargs: dict[str, Any]
     temperature: float
@@ -50,7 +52,7 @@ class Evaluation:
     @classmethod
     def open(
         cls,
-        paths: Sequence[Path],
+        methods: Mapping[str, Sequence[Path]],
         *,
         env: str | None = None,
         env_kwargs: dict[str, Any] | None = None,
@@ -58,18 +60,16 @@ class Evaluation:
         **loading: Any,
     ) -> Evaluation:
         """Loads runs, zips and pretrained agents, which must agree on what is not given."""
-        if len(set(paths)) < len(paths):
-            raise ValueError("a model is given twice")
+        paths = [path for seeds in methods.values() for path in seeds]
         runs = {path: RunFolder(path) for path in paths if path.is_dir()}
-        shipped = {
-            path: _pretrained_run(path.as_posix()) for path in paths if str(path).startswith(PREFIX)
-        }
-        policies = {
-            str(path): _pretrained_policy(shipped[path], **loading)
-            if path in shipped
-            else load_policy(runs[path].model_path if path in runs else path, **loading)
-            for path in paths
-        }
+        shipped = {path: each for path in paths if (each := pretrained_run(path))}
+
+        def load(path: Path) -> DistributionPolicy | MemoryPolicy:
+            if path in shipped:
+                return _pretrained_policy(shipped[path], **loading)
+            return load_policy(runs[path].model_path if path in runs else path, **loading)
+
+        policies = {name: list(map(load, seeds)) for name, seeds in methods.items()}
         named = [run.env_id(env) for run in runs.values()]
         env = _agreed("--env", named + [env or each.env for each in shipped.values()], env)
         if env is None:
@@ -91,27 +91,55 @@ class Evaluation:
                 _logger.warning("All of %s is warm-up, so its model is untrained.", path)
         return cls(policies, env, kwargs, temperature, meta_pomdp)
 
+    @property
+    def first(self) -> DistributionPolicy | MemoryPolicy:
+        """The first policy."""
+        return next(iter(self.policies.values()))[0]
+
     def score(self, episodes: int | None, seed: int) -> EvaluationReport:
         """Returns the first policy's regret on a meta-POMDP, and its return on any other task."""
-        policy = next(iter(self.policies.values()))
         if self.meta_pomdp:
             episodes = _REGRET_EPISODES if episodes is None else episodes
-            return self._regret(self.meta_pomdp, policy, episodes, seed)
-        options = self._options(episodes)
-        with _bar(total=options["episodes"]) as bar:
-            options |= {"temperature": self.temperature, "seed": seed, "progress": bar.update}
-            return evaluate(self.env, policy, **options)
+            return self._regret(self.meta_pomdp, self.first, episodes, seed)
+        options = self._options(episodes, seed, temperature=self.temperature)
+        with episode_bar(options["episodes"]) as bar:
+            return evaluate(self.env, self.first, progress=bar.update, **options)
 
-    def stress(self, episodes: int | None, seed: int) -> StressReport:
-        """Returns the stress report on all the policies."""
-        options = self._options(episodes)
-        with _bar(total=count_stress_episodes(self.env, self.policies, **options)) as bar:
-            options |= {"temperature": self.temperature, "seed": seed, "progress": bar.update}
-            return stress_test(self.env, self.policies, **options)
+    def stress(
+        self, episodes: int | None, seed: int, workers: int | None, **changes: Any
+    ) -> StressReport:
+        """Returns the stress report on all the policies, under `dynamics` and `disturbances`."""
+        options = self._options(episodes, seed, temperature=self.temperature)
+        workers = count_workers(workers)
+        with planned(self.env, self.policies, **options, **changes) as plan:
+            announce(plan.episodes)
+            with episode_bar(plan.episodes) as bar:
+                return plan.run(workers, bar.update)
 
-    def _options(self, episodes: int | None) -> dict[str, Any]:
-        episodes = _EPISODES if episodes is None else episodes
-        return {"episodes": episodes, "env_kwargs": self.env_kwargs}
+    def grid(
+        self, episodes: int | None, seed: int, workers: int | None, ranges: Ranges
+    ) -> GridReport:
+        """Returns the return of all the policies on a grid over two parameters."""
+        options = self._options(episodes, seed, workers=workers)
+        runs = POINTS**2 * sum(map(len, self.policies.values()))
+        with _announced_later(runs * options["episodes"]) as progress:
+            return dynamics_grid(self.env, self.policies, ranges, progress=progress, **options)
+
+    def worst(self, episodes: int | None, seed: int, ranges: Ranges) -> WorstDynamics:
+        """Returns the worst dynamics for the first policy."""
+        options, runs = self._options(episodes, seed), POINTS_PER_KEY * len(ranges) + 1
+        with _announced_later(runs * options["episodes"]) as progress:
+            return worst_dynamics(self.env, self.first, ranges, progress=progress, **options)
+
+    def record(self, path: Path, seed: int) -> str:
+        """Saves a video of the first policy, and returns a sentence on what it shows."""
+        clip = record_video(self.env, self.first, path, seed=seed, env_kwargs=self.env_kwargs)
+        what = "an episode of" if clip.is_whole else "an episode's first"
+        return f"Wrote {path}: {what} {clip.steps:,} steps, with a return of {clip.reward:.1f}."
+
+    def _options(self, episodes: int | None, seed: int, **more: Any) -> dict[str, Any]:
+        episodes = EPISODES if episodes is None else episodes
+        return {"episodes": episodes, "seed": seed, "env_kwargs": self.env_kwargs, **more}
 
     def _regret(
         self,
@@ -122,7 +150,7 @@ class Evaluation:
     ) -> EvaluationReport:
         env, kwargs = search.env_id, search.kwargs(self.env_kwargs)
         options: dict[str, Any] = {"episodes": episodes, "seed": seed, "env_kwargs": kwargs}
-        with _bar(total=episodes) as bar:
+        with episode_bar(episodes) as bar:
             report = evaluate_regret(env, policy, progress=bar.update, solve=True, **options)
         with make_env(env, **kwargs) as task, suppress(NotTabularError):
             exact = expected_attempts(task, policy)
@@ -131,19 +159,12 @@ class Evaluation:
         return report
 
 
-def _pretrained_run(name: str) -> RunSettings:
-    """Returns the settings of the run behind a name such as `pretrained:sac:Hopper-v5:3`."""
-    match = re.fullmatch(rf"{PREFIX}([^:]+):([^:]+)(?::([0-9]+))?", name)
-    if not match:
-        raise ValueError(
-            f"write a pretrained agent as {PREFIX}sac:Hopper-v5, or as {PREFIX}sac:Hopper-v5:3 for "
-            f"another training seed, not as {name}"
-        )
-    agent, env, seed = match[1], match[2], int(match[3] or 0)
-    policy = pretrained(agent, env, seed)
-    if AGENTS[agent].is_search:
-        return RunSettings(agent, env, seed)
-    return RunSettings(agent, env, seed, temperature=policy.temperature, preset="fast")
+@contextmanager
+def _announced_later(episodes: int) -> Iterator[Progress]:
+    """Announces the episodes once the first has ended, so that bad input gets its one line."""
+    with episode_bar(episodes) as bar:
+        announce_once = cache(partial(announce, episodes))
+        yield lambda count: (announce_once(), bar.update(count))
 
 
 def _pretrained_policy(

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from os import PathLike
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from meta_pomdp_baselines.reporting import plot
 from meta_pomdp_baselines.reporting.groups import (
@@ -27,7 +28,11 @@ from meta_pomdp_baselines.reporting.statistics import (
 )
 from meta_pomdp_baselines.runs.csv_files import write_rows
 from meta_pomdp_baselines.runs.record import name_targets
-from meta_pomdp_wrappers._utils.display import text_table
+from meta_pomdp_wrappers._utils.documents import INDENT, Document, Table, as_spreadsheet_text
+from meta_pomdp_wrappers.evaluation.report import WORST_CASE_NOTE, TableReport, frame_of
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 _HEADER = ("env", "label", "seeds", "step", "score", "iqm", "low", "high", "ends", "bound")
 # The columns of a curve that the tables show, and their headings.
@@ -41,8 +46,8 @@ _COLUMNS = {
 }
 
 
-@dataclass(frozen=True)
-class Report:
+@dataclass(frozen=True, repr=False)
+class Report(TableReport):
     """Runs pooled over their seeds. It prints as a table for each task.
 
     Attributes:
@@ -53,30 +58,42 @@ class Report:
     groups: list[Group]
     left_out: list[str]
 
-    def __str__(self) -> str:
-        blocks = [*map(_task_table, self._tasks()), "\n".join(_notes(self.groups))]
-        if self.left_out:
-            blocks.append("\n  ".join([f"Left out ({len(self.left_out)}):", *self.left_out]))
-        return "\n\n".join(blocks)
+    def title(self) -> str:
+        runs, tasks = sum(len(group.runs) for group in self.groups), len(self._tasks())
+        return f"{runs:,} run{'s' * (runs > 1)} on {tasks:,} task{'s' * (tasks > 1)}"
+
+    def to_frame(self) -> DataFrame:
+        """Returns each score of each group at its last step, as `summary.csv` has them."""
+        rows = (row for group in self.groups for row in _rows(group, slice(-1, None)))
+        return frame_of(dict(zip(_HEADER, row, strict=True)) for row in rows)
 
     def save(self, out: str | PathLike[str]) -> list[Path]:
         """Writes `summary.csv`, `curves.csv` and pictures of the learning curves.
 
         Args:
-            out: The folder to write them into. It is created if it does not exist.
+            out: The folder to write them into, which is created if it does not exist. A path that
+                ends in `.csv`, `.md` or `.tex` gets the table alone, in that format.
 
         Returns:
             The paths of the files.
         """
         folder, paths = Path(out), []
+        if (write := self._formats().get(folder.suffix.lower())) and not folder.is_dir():
+            folder.write_text(write(), encoding="utf-8")
+            return [folder]
         for name, points in (("summary.csv", slice(-1, None)), ("curves.csv", slice(None))):
             paths.append(folder / name)
-            rows = (row for group in self.groups for row in _rows(group, points))
+            rows = (map(as_spreadsheet_text, row) for g in self.groups for row in _rows(g, points))
             write_rows(paths[-1], [dict(zip(_HEADER, row, strict=True)) for row in rows])
         for number, figure in enumerate(plot.draw(self._tasks()), start=1):
             paths.append(folder / ("curves.png" if number == 1 else f"curves-{number}.png"))
             figure.savefig(paths[-1])
         return paths
+
+    def _document(self) -> Document:
+        left_out = [f"Left out ({len(self.left_out)}):"] * bool(self.left_out)
+        left_out += (INDENT + reason for reason in self.left_out)
+        return Document("", [*map(_task_table, self._tasks())], _notes(self.groups) + left_out)
 
     def _tasks(self) -> list[list[Group]]:
         return [list(groups) for _, groups in groupby(self.groups, lambda group: group.env)]
@@ -110,20 +127,20 @@ def summarize(*folders: str | PathLike[str]) -> Report:
     return Report(groups, left_out)
 
 
-def _task_table(groups: Sequence[Group]) -> str:
-    """Returns a heading and a row for each of one task's groups, and for each of few seeds."""
+def _task_table(groups: Sequence[Group]) -> Table:
+    """Returns a row for each of one task's groups, and for each of few seeds."""
     columns = [name for name in _COLUMNS if any(name in group.curves for group in groups)]
     if not any(map(lacks_worst_case, groups)):
         columns = [name for name in columns if name != UPPER_BOUND]
-    rows = [["agent", "steps", "seeds", *(_COLUMNS[name] for name in columns)]]
+    header, rows = ["agent", "steps", "seeds", *(_COLUMNS[name] for name in columns)], []
     for group in groups:
         cells = [_cell(group, name) if name in group.curves else "-" for name in columns]
         rows.append([group.label, f"{group.runs[0].steps:,}", str(len(group.runs)), *cells])
         if are_few(len(group.runs)):
             for index, run in enumerate(group.runs):
                 cells = [_seed_cell(group, name, index) for name in columns]
-                rows.append([f"  seed {run.settings.seed}", "", "", *cells])
-    return f"{task_title(groups)}\n{text_table(rows, '<' * len(rows[0]))}"
+                rows.append([f"{INDENT}seed {run.settings.seed}", "", "", *cells])
+    return Table(header, rows, task_title(groups), alignments="<" * len(header))
 
 
 def _cell(group: Group, column: str) -> str:
@@ -152,6 +169,7 @@ def _notes(groups: Sequence[Group]) -> list[str]:
         "(all seeds) has no interval: these seeds agree, but another one might not.": any(
             band.ends_in_a_tie for band in bands
         ),
+        WORST_CASE_NOTE: any("worst_case" in group.curves for group in groups),
         "Deterministic actions have a worst-case return of -inf. The estimated upper bound on it "
         f"is the {UPPER_BOUND_LABEL}.": any(map(lacks_worst_case, groups)),
         f"{ABOUT_AT_LEAST}marks an estimated lower bound: some episodes were cut off before they "
@@ -177,7 +195,7 @@ def _has_range_despite_enough_seeds(band: Band) -> bool:
 
 
 def _rows(group: Group, points: slice) -> Iterator[tuple[object, ...]]:
-    start = _as_text(group.env), group.label, len(group.runs)
+    start = group.env, group.label, len(group.runs)
     for score, band in group.bands.items():
         otherwise = "upper" if score.startswith("against_width") else ""
         columns = band.iqm, band.low, band.high, band.is_interval, group.is_lower_bound(score)
@@ -186,9 +204,4 @@ def _rows(group: Group, points: slice) -> Iterator[tuple[object, ...]]:
         ):
             ends = "95% interval" if is_interval else "range"
             bound = "lower" if is_lower else otherwise
-            yield *start, int(step), _as_text(score), *values, ends, bound
-
-
-def _as_text(cell: str) -> str:
-    """Keeps a spreadsheet from reading the cell as a formula."""
-    return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+            yield *start, int(step), score, *values, ends, bound

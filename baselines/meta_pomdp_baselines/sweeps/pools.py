@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import os
 import platform
 import threading
 import time
@@ -19,6 +18,7 @@ from typing import Any
 from meta_pomdp_baselines._extras import require
 from meta_pomdp_baselines.sweeps.plan import Job
 from meta_pomdp_baselines.sweeps.process import STOP_SECONDS, Outcome, run_job
+from meta_pomdp_wrappers._utils.workers import count_workers
 
 _ANSWER_SECONDS = 3
 
@@ -39,9 +39,8 @@ class Pool:
 @contextmanager
 def local_pool(out: Path, workers: int | None) -> Iterator[Pool]:
     """Runs `workers` jobs at a time, by default one for each core that we may use."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     out.mkdir(parents=True, exist_ok=True)
-    flag, threads = threading.Event(), ThreadPoolExecutor(workers or cores)
+    flag, threads = threading.Event(), ThreadPoolExecutor(workers or count_workers(None))
 
     def stop() -> None:
         flag.set()
@@ -54,19 +53,30 @@ def local_pool(out: Path, workers: int | None) -> Iterator[Pool]:
 
 
 @contextmanager
-def cluster_pool(out: Path, scheduler: str) -> Iterator[Pool]:
-    """Runs a job on each thread of each worker. Dask resubmits those of a worker that dies."""
+def connected(scheduler: str) -> Iterator[Any]:
+    """Yields a Dask client of the scheduler at this address."""
     require("cluster")
-    from distributed import Client, Event
+    from distributed import Client
 
     try:
         client = Client(scheduler, set_as_default=False)
     except (OSError, ValueError) as error:
         raise ConnectionError(f"cannot reach a Dask scheduler at {scheduler!r}: {error}") from None
-    with ExitStack() as cleanup:
-        cleanup.callback(_close, client)
+    try:
         if not client.nthreads():
             logging.getLogger(__name__).warning("Waiting for workers to join %s.", scheduler)
+        yield client
+    finally:
+        with suppress(TimeoutError):
+            client.close(timeout=_ANSWER_SECONDS)
+
+
+@contextmanager
+def cluster_pool(out: Path, scheduler: str) -> Iterator[Pool]:
+    """Runs a job on each thread of each worker. Dask resubmits those of a worker that dies."""
+    with connected(scheduler) as client, ExitStack() as cleanup:
+        from distributed import Event
+
         out.mkdir(parents=True, exist_ok=True)
         temporary = TemporaryDirectory(dir=out, prefix=".sweep-", ignore_cleanup_errors=True)
         marker = Path(cleanup.enter_context(temporary))
@@ -84,11 +94,6 @@ def cluster_pool(out: Path, scheduler: str) -> Iterator[Pool]:
 
         cleanup.callback(stop)
         yield Pool(lambda job: executor.submit(_run_on_worker, job, marker, flag), stop)
-
-
-def _close(client: Any) -> None:
-    with suppress(TimeoutError):
-        client.close(timeout=_ANSWER_SECONDS)
 
 
 def _run_on_worker(job: Job, marker: Path, stop: threading.Event) -> Outcome:

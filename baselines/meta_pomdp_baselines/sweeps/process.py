@@ -21,6 +21,7 @@ from typing import Literal
 from meta_pomdp_baselines.runs import RunSettings, train
 from meta_pomdp_baselines.runs.signals import signal_main_thread
 from meta_pomdp_baselines.sweeps.plan import Job
+from meta_pomdp_wrappers._utils.workers import ONE_THREAD
 from meta_pomdp_wrappers.evaluation.rollouts import LongEpisodeWarning
 
 # A run that has not stopped by then is killed, and resumes from its last checkpoint.
@@ -29,7 +30,6 @@ STOP_SECONDS = 15.0
 _WAIT_SECONDS = 120.0
 _POLL_SECONDS = 0.5
 _LONG_EPISODE = re.compile(f"{LongEpisodeWarning.__name__}: (.*)")
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ def run_job(job: Job, out: Path, stop: threading.Event) -> Outcome:
         with subprocess.Popen(
             # With -P the child imports what we can, and nothing else from the working folder.
             [sys.executable, "-P", "-c", f"import {__name__} as job; job._train_in_child()"],
-            env=os.environ | _ONE_THREAD | {"PYTHONPATH": os.pathsep.join(sys.path)},
+            env=os.environ | ONE_THREAD | {"PYTHONPATH": os.pathsep.join(sys.path)},
             stdin=subprocess.PIPE,
             stdout=log,
             stderr=log,

@@ -120,6 +120,7 @@ def test_stress_compares_runs(runs, tmp_path):
         (["{sac}", "--temperature", "-1"], "temperature must be at least 0"),
         (["{sac}", "--stress", "--plot", "{tmp}/a.xyz"], "cannot draw"),
         (["{sac}", "{td3}"], "need --stress"),
+        (["{sac}", "--video", "{tmp}/a.avi"], "must end in .gif or .mp4"),
         (["{sac}", "--json", "{tmp}/no/report.json"], "there is no folder"),
     ],
 )
@@ -129,3 +130,10 @@ def test_bad_input_is_one_line_and_a_failure(runs, tmp_path, capsys, arguments, 
     (line,) = capsys.readouterr().err.splitlines()
     assert stop.value.code
     assert cause in line
+
+
+def test_a_video_is_saved_beside_the_report(tmp_path, capsys):
+    run = train(tmp_path / "run", "MetaPOMDP/PointMassMaxEnt-v0")
+    summary(tmp_path, run, "--episodes=1", f"--video={tmp_path}/clip.gif")
+    assert "clip.gif: an episode of" in capsys.readouterr().err
+    assert (tmp_path / "clip.gif").read_bytes().startswith(b"GIF8")

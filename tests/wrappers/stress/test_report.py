@@ -33,16 +33,17 @@ def report():
         noise=[0.2],
         rewards={"doubled": lambda step: 2 * step.reward},
         dynamics={ODD: lambda env: gym.wrappers.TimeLimit(env, 3)},
+        disturbances={"action_delay": [1, 2]},
     )
 
 
 def test_the_table_marks_what_is_not_an_estimate(report):
     lines = str(report).splitlines()
-    assert next(line for line in lines if "entropy" in line).endswith("-inf (exact)")
+    assert "-inf (exact)" in next(line for line in lines if "entropy" in line)
     widths = next(
         index for index, line in enumerate(lines) if line.startswith("Gaussian adversary")
     )
-    assert lines[widths + 1].count("<~") == 2
+    assert lines[widths + 1].count("<~") == 3
     assert "Worst reward for SAC: doubled" in lines
 
 
@@ -70,7 +71,7 @@ def test_the_picture_keeps_names_and_sets_minus_infinity_apart(report, tmp_path)
     figure = report.figure()
     assert [text.get_text() for text in figure.legends[0].get_texts()] == report.policies
     panels = {axes.get_title(): axes for axes in figure.axes}
-    assert len(panels) == 7
+    assert len(panels) == 9
     assert all(axes.get_ylabel() for axes in figure.axes)
     worst = panels["Worst case"]
     assert worst.get_yticklabels()[0].get_text() == "\N{MINUS SIGN}\N{INFINITY}"
@@ -87,6 +88,29 @@ def test_the_picture_keeps_names_and_sets_minus_infinity_apart(report, tmp_path)
     assert imread(tmp_path / "report.png").std() > 0
 
 
+def test_the_return_is_drawn_against_the_level_with_its_band_and_worst_tenth(report):
+    returns, differences, _ = report.figure(rewards=False).axes
+    means = [report.estimate("SAC", "nominal", "return")]
+    means += (report.estimate("SAC", "disturbance", f"action_delay = {n}") for n in (1, 2))
+    line, lowest = returns.lines[:2]
+    assert line.get_xydata().tolist() == [[n, mean.value] for n, mean in enumerate(means)]
+    band = returns.collections[0].get_paths()[0].vertices
+    assert set(band[:, 1]) == {end for mean in means for end in (mean.low, mean.high)}
+    assert lowest.get_ydata()[2] == report.estimate("SAC", "worst tenth", "action_delay = 2").value
+    gap = report.estimate(ODD, "difference", "action_delay = 1")
+    assert differences.lines[0].get_ydata()[1] == gap.value
+
+
+def test_the_frame_has_each_record_with_its_key_and_level(report):
+    frame = report.to_frame()
+    assert frame["value"].tolist() == [record.value for record in report.records]
+    delays = frame[(frame.section == "disturbance") & (frame.policy == "SAC")]
+    assert delays[["key", "level", "seeds"]].to_numpy().tolist() == [
+        ["action_delay", 1, 1],
+        ["action_delay", 2, 1],
+    ]
+
+
 def test_a_curve_is_drawn_at_its_numbers(report):
     (worst,) = (axes for axes in report.figure().axes if axes.get_title() == "Worst case")
     assert worst.get_xticks().tolist() == [0, 1]
@@ -98,7 +122,7 @@ import sys
 from dataclasses import asdict, replace
 from meta_pomdp_wrappers import stress_test
 report = stress_test("FrozenLake-v1", lambda _: 1, episodes=2)
-assert not {"mujoco", "matplotlib", "torch"} & set(sys.modules)
+assert not {"mujoco", "matplotlib", "pandas", "torch"} & set(sys.modules)
 report.figure()
 assert "matplotlib.pyplot" not in sys.modules
 """

@@ -1,3 +1,4 @@
+import math
 from copy import deepcopy
 
 import gymnasium as gym
@@ -13,7 +14,7 @@ from meta_pomdp_wrappers import (
     NoisyPolicy,
     evaluate,
 )
-from meta_pomdp_wrappers.disturbances import DISTURBANCES, Push, ScaleMass
+from meta_pomdp_wrappers.disturbances import Push, ScaleMass
 from meta_pomdp_wrappers.disturbances.base import Disturbance
 from meta_pomdp_wrappers.stress.run import count_stress_episodes, stress_test
 from tests.wrappers.disturbances.models import snapshot
@@ -55,7 +56,7 @@ def test_the_default_test_of_a_mujoco_task_agrees_with_evaluate():
     settings = {"episodes": 3, "temperature": 0.2, "seed": 0}
     report = stress_test(hopper, policies, progress=ended.append, **settings)
     assert report.policies == ["SAC", "TD3", *(f"TD3 + noise {h}" for h in (0.05, 0.1, 0.2))]
-    assert sum(ended) == count_stress_episodes(hopper, policies, episodes=3) == 3 * (2 * 11 + 3)
+    assert sum(ended) == count_stress_episodes(hopper, policies, episodes=3) == 3 * (2 * 24 + 3)
     assert report.left_out == {}
 
     plain = evaluate(hopper, WOBBLY, **settings).summary()
@@ -69,21 +70,23 @@ def test_the_default_test_of_a_mujoco_task_agrees_with_evaluate():
 
 
 def test_a_new_row_of_the_table_is_planned_run_printed_and_drawn(monkeypatch):
-    def taxed(env, amount):
-        return gym.wrappers.TransformReward(env, lambda reward: reward - amount)
+    def taxed(env, level, unit=1):
+        return gym.wrappers.TransformReward(env, lambda reward: reward - level * unit)
 
-    row = Disturbance(taxed, (0.1, 0.2), lambda env: env.action_space.high[0].item(), False)
-    monkeypatch.setitem(DISTURBANCES, "tax", row)
+    row = Disturbance(
+        taxed, (0.1, 0.2), "rate", 0, False, unit=lambda env: env.action_space.high[0]
+    )
+    monkeypatch.setattr("meta_pomdp_wrappers.stress.changes.DISTURBANCES", {"tax": row})
     arguments = {"env": Flat, "policies": lambda _: [0, 0], "episodes": 2, "noise": ()}
     report = stress_test(**arguments)
     assert count_stress_episodes(**arguments) == 2 * 3
     # Ten steps have a reward of 1 each, and the unit is 2.
-    assert report.estimate("policy", "dynamics", "tax x 0.2").value == pytest.approx(10 - 4)
-    assert "tax x 0.1" in str(report)
-    ticks = [label.get_text() for label in report.figure().axes[-1].get_xticklabels()]
-    assert ticks == ["nominal", "tax x 0.1", "tax x 0.2"]
-    chosen = stress_test(**arguments, dynamics={"tax": [1]})
-    assert chosen.estimate("policy", "dynamics", "tax x 1").value == 10 - 20
+    assert report.estimate("policy", "disturbance", "tax = 0.2").value == pytest.approx(10 - 4)
+    assert "tax = 0.1" in str(report)
+    ticks = [label.get_text() for label in report.figure().axes[0].get_xticklabels()]
+    assert ticks == ["0", "0.1", "0.2"]
+    chosen = stress_test(**arguments, disturbances={"tax": [1]})
+    assert chosen.estimate("policy", "disturbance", "tax = 1").value == 10 - 20
 
 
 def test_env_kwargs_reach_every_run():
@@ -92,20 +95,20 @@ def test_env_kwargs_reach_every_run():
     assert report.estimate("policy", "nominal", "return").value == 4
     assert report.estimate("policy", "dynamics", "same").value == 4
     unbounded = {"bound": np.inf}  # It gets no noisy forms.
-    assert count_stress_episodes(Flat, lambda _: [0, 0], episodes=2, env_kwargs=unbounded) == 2
+    settings = {"episodes": 2, "env_kwargs": unbounded, "disturbances": {}}
+    assert count_stress_episodes(Flat, lambda _: [0, 0], **settings) == 2
 
 
 def test_a_noisy_form_is_the_noisy_policy_of_that_width():
     settings = {"episodes": 1, "temperature": 0.2, "seed": 0}
-    report = stress_test(hopper, {"TD3": still}, dynamics={}, **settings)
+    report = stress_test(hopper, {"TD3": still}, dynamics={}, disturbances={}, **settings)
     noisy = evaluate(hopper, NoisyPolicy(still, 0.1, hopper().action_space), **settings)
     assert report.estimate("TD3 + noise 0.1", "worst case", 0.2).value == noisy.worst_case[0]
 
 
 def test_the_adversaries_take_what_their_closed_forms_say():
-    report = stress_test(
-        Flat, lambda _: [0, 0], episodes=300, seed=0, widths=[0.2], depth=3, noise=[0.1]
-    )
+    settings = {"widths": [0.2], "depth": 3, "noise": [0.1], "disturbances": {}}
+    report = stress_test(Flat, lambda _: [0, 0], episodes=300, seed=0, **settings)
     assert report.estimate("policy", "width", 0.2).value == pytest.approx(
         10 - 20 * 0.690499, abs=1e-5
     )
@@ -125,8 +128,8 @@ def test_every_policy_meets_the_same_start_states(as_instance):
         "short": lambda observation: [2 * observation[0], 0],
         "side by side": GaussianPolicy(lambda observations: (0.0, 0.0), Flat().action_space),
     }
-    stress_test(env, policies, episodes=40, noise=())
-    assert starts[:40] == starts[40:80] == starts[80:]
+    stress_test(env, policies, episodes=40, noise=(), disturbances={"action_noise": [0.5]})
+    assert starts == starts[:40] * 6
     assert len(set(starts)) == 40
 
 
@@ -193,15 +196,24 @@ def test_terms_that_no_longer_add_up_to_the_reward_are_not_reweighted():
     ("env", "action", "left_out"),
     [
         ("Pendulum-v1", [0.0], {"dynamics", "reward set"}),
-        ("FrozenLake-v1", 1, {"dynamics", "reward set", "Gaussian and take-away adversaries"}),
+        (
+            "FrozenLake-v1",
+            1,
+            {"dynamics", "reward set", "Gaussian and take-away adversaries"}
+            | {"observation_noise", "action_noise"},
+        ),
         (
             gym.make_vec("CartPole-v1", 2),
             1,
-            {"dynamics", "reward set", "Gaussian and take-away adversaries"},
+            {"dynamics", "disturbances", "reward set", "Gaussian and take-away adversaries"},
         ),
         (lambda: gym.make("Reacher-v5", max_episode_steps=3), [0.1, 0.0], {"friction"}),
         (lambda: gym.make("Pusher-v5", max_episode_steps=9), [0.1] * 7, {"friction"}),
-        (lambda: Flat(bound=np.inf), [0.0, 0.0], {"dynamics", "reward set", "noise"}),
+        (
+            lambda: Flat(bound=np.inf),
+            [0.0, 0.0],
+            {"dynamics", "reward set", "noise"},
+        ),
     ],
 )
 def test_what_does_not_apply_is_left_out_and_named(env, action, left_out):
@@ -219,7 +231,8 @@ def test_a_row_holds_the_factor_times_what_a_wrapper_drew():
             return self.env.step(action)
 
     dynamics = {"mass": [2, 3]}
-    stress_test(lambda: Weigh(Draw(hopper())), WOBBLY, episodes=20, seed=0, dynamics=dynamics)
+    settings = {"episodes": 20, "seed": 0, "dynamics": dynamics, "disturbances": {}}
+    stress_test(lambda: Weigh(Draw(hopper())), WOBBLY, **settings)
     assert factors == {1, 2, 3}
 
 
@@ -250,7 +263,7 @@ def test_a_push_row_says_how_many_episodes_met_a_push():
         "never": lambda env: Push(env, 50, interval=1e9),
         "rare": lambda env: Push(Feel(env), 50, interval=0.2),
     }
-    report = stress_test(hopper, WOBBLY, episodes=20, seed=0, dynamics=dynamics)
+    report = stress_test(hopper, WOBBLY, episodes=20, seed=0, dynamics=dynamics, disturbances={})
     assert "before its first push" in report.left_out["never for policy"]
     assert f"Under rare for policy, {sum(pushed)} of 20 episodes met a push." in str(report)
 
@@ -291,13 +304,37 @@ def test_no_mean_over_cut_off_episodes_passes_for_an_estimate():
         ({"policies": {}}, ValueError, "policies is empty"),
         ({"policies": {"a": still, "b": 3}}, TypeError, r"policies\['b'\]: policy must be"),
         ({"policies": {"a": still, "a + noise 0.1": still}}, ValueError, "noisy form"),
-        ({"policies": [still, WOBBLY]}, TypeError, "several policies need names"),
+        ({"policies": {"a": []}}, ValueError, r"policies\['a'\] is empty"),
+        ({"policies": [still, 3]}, TypeError, r"policies\[1\]: policy must be"),
         ({"policies": WOBBLY, "noise": [0.1]}, ValueError, "only added to a policy with no"),
         ({"rewards": []}, ValueError, "reward set is empty"),
         ({"temperatures": [-1]}, ValueError, "each of temperatures"),
         ({"widths": 0.1}, TypeError, "widths must be a list"),
-        ({"dynamics": {"mas": [2]}}, ValueError, "'mas'.*mass, friction, damping, gear, push"),
-        ({"dynamics": {"mass": [0]}}, ValueError, "factor must be positive"),
+        ({"dynamics": {"mas": [2]}}, ValueError, "'mas'.*mass, friction, damping, gear, gravity"),
+        ({"env": hopper(), "dynamics": {"g": [2]}}, ValueError, "pass env as an id"),
+        ({"env": lambda **_: hopper(), "dynamics": {"g": [2]}}, ValueError, "'g' is neither"),
+        ({"env": "Hopper-v5", "dynamics": {"g": [2]}}, ValueError, "'g' is neither"),
+        ({"env": "Hopper-v5", "dynamics": {"frame_skip": [math.nan]}}, ValueError, "NaN"),
+        (
+            {
+                "env": "Hopper-v5",
+                "dynamics": {"exclude_current_positions_from_observation": [False]},
+            },
+            ValueError,
+            "changes the task's spaces",
+        ),
+        ({"dynamics": {"mass": []}}, ValueError, "is empty"),
+        ({"dynamics": ["mass"]}, TypeError, "must map names"),
+        ({"dynamics": {"action_delay": [1]}}, ValueError, "belongs in disturbances"),
+        ({"dynamics": {"return": gym.Wrapper}}, ValueError, "already has a row"),
+        ({"disturbances": {"lag": [1]}}, ValueError, "observation_noise, .*got 'lag'"),
+        ({"disturbances": {"action_delay": [-1]}}, ValueError, "action_delay.*at least 0"),
+        ({"disturbances": {"action_delay": []}}, ValueError, "is empty"),
+        ({"disturbances": {"random_actions": [2]}}, ValueError, "at most 1"),
+        ({"env": "CartPole-v1", "disturbances": {"action_noise": [1]}}, ValueError, "Discrete"),
+        ({"workers": 0}, ValueError, "workers must be at least 1"),
+        ({"env": hopper(), "workers": 2}, ValueError, "an id or a factory"),
+        ({"dynamics": {"mass": [0]}}, ValueError, "mass.* must be positive"),
         ({"dynamics": {"odd": lambda env: None}}, TypeError, "must return an env"),
         ({"env": Flat, "dynamics": {"mass": [2]}}, TypeError, "MuJoCo task"),
         ({"env": Flat(bound=np.inf), "noise": [0.1]}, ValueError, "is unbounded"),

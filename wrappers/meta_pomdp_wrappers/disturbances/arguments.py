@@ -19,27 +19,28 @@ _BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_O
 _NO_SUCH_ARGUMENT = "an_argument_that_no_task_has"
 
 
-def named_arguments(source: Recipe, env: Env) -> list[str]:
-    """Returns the arguments that an id's constructor, or a factory, names in its signature.
+def named_arguments(source: Recipe, env: Env) -> dict[str, Any]:
+    """Returns the arguments that an id's constructor or a factory names, with their defaults.
 
     Args:
         source: An id or a factory.
         env: An environment that was made from it.
     """
     creator: Any = source
-    if isinstance(source, str) and env.spec:
-        creator = env.spec.entry_point
+    registered: dict[str, Any] = {}
+    if isinstance(source, str) and (spec := env.unwrapped.spec):
+        creator, registered = spec.entry_point, spec.kwargs
         creator = load_env_creator(creator) if isinstance(creator, str) else creator
-    names: list[str] = []
+    defaults: dict[str, Any] = {}
     # A constructor that takes `**kwargs` is taken to pass them on to its base class.
     for each in creator.__mro__ if isinstance(creator, type) else [creator]:
         parameters = inspect.signature(each).parameters.values()
-        names += [parameter.name for parameter in parameters if parameter.kind in _BY_NAME]
+        defaults = {p.name: p.default for p in parameters if p.kind in _BY_NAME} | defaults
         if not isinstance(each, type) or each.__base__ in (gym.Env, object):
             break
         if all(parameter.kind != parameter.VAR_KEYWORD for parameter in parameters):
             break
-    return list(dict.fromkeys(names))
+    return {name: registered.get(name, default) for name, default in defaults.items()}
 
 
 def check_argument(

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
-from copy import copy
+from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec, load_env_creator
 from gymnasium.vector import VectorEnv
 
 from meta_pomdp_wrappers._utils.errors import is_our_bug
@@ -64,20 +66,23 @@ class EnvPool:
     """The environments of one evaluation, or of several that reuse them.
 
     It makes them as they are needed, and `close` closes them. A user's own instance is the pool's
-    only environment, and is never copied or closed.
+    only environment, and is never copied or closed. Any other pool can be pickled, and makes new
+    environments where it is unpickled.
 
     Attributes:
+        source: The id, the factory or the instance.
+        kwargs: The arguments that the environments are made with.
         is_instance: Whether the pool holds a user's instance.
         first: That instance, or the first environment that was made.
     """
 
     def __init__(self, source: EnvSource, env_kwargs: EnvKwargs = None) -> None:
-        self._source = source
-        self._kwargs = dict(env_kwargs or {})
+        self.source = source
+        self.kwargs = dict(env_kwargs or {})
         self._cleanup = ExitStack()
         self._wrap: Wrap = lambda env: env
         self.is_instance = isinstance(source, gym.Env | VectorEnv)
-        if self.is_instance and self._kwargs:
+        if self.is_instance and self.kwargs:
             raise ValueError("env_kwargs needs env to be an id or a factory, but it is an instance")
         self.first: Any = source if self.is_instance else self._make()
         self._envs: list[Any] = [self.first]
@@ -89,9 +94,9 @@ class EnvPool:
         """
         if isinstance(self.first, VectorEnv):
             return self.first
-        if native and isinstance(self._source, str) and self._has_native_form():
-            with _blaming(self._source):
-                vector = gym.make_vec(self._source, min(count, _MAX_SUB_ENVS), **self._kwargs)
+        if native and isinstance(self.source, str) and self._has_native_form():
+            with _blaming(self.source):
+                vector = gym.make_vec(self.source, min(count, _MAX_SUB_ENVS), **self.kwargs)
             return self._cleanup.enter_context(closing(vector))
         count = 1 if self.is_instance else min(count, _MAX_SINGLE_ENVS)
         self._envs += [self._make() for _ in range(len(self._envs), count)]
@@ -101,25 +106,52 @@ class EnvPool:
 
     def wrapped(self, wrap: Wrap) -> EnvPool:
         """Returns a view of this pool that passes each single environment through `wrap`."""
-        view = copy(self)
-        view._wrap = wrap
+        view = object.__new__(EnvPool)  # `copy` would make new environments, as pickling does.
+        vars(view).update(vars(self), _wrap=wrap)
         return view
 
-    def renewed(self) -> EnvPool:
-        """Returns a pool of new environments from the same source."""
-        return EnvPool(self._source, self._kwargs)
+    def renewed(self, /, **changed: Any) -> EnvPool:
+        """Returns a pool of new environments from the same source, with these arguments changed."""
+        return EnvPool(self.source, self.kwargs | changed)
+
+    @property
+    def task_name(self) -> str:
+        """The task's id, or else the name of its class."""
+        task = self.first.unwrapped
+        return task.spec.id if task.spec else type(task).__name__
 
     def close(self) -> None:
         """Closes every environment that the pool made."""
         self._cleanup.close()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Another process knows neither an id that a script registered, nor where warnings go.
+        spec = gym.registry.get(self.task_name)
+        if spec and isinstance(spec.entry_point, str):
+            creator: Any = load_env_creator(spec.entry_point)
+            spec = replace(spec, entry_point=creator)
+        mujoco = sys.modules.get("mujoco")
+        return _reopened, (self.source, self.kwargs, spec, mujoco and mujoco.get_mju_user_warning())
+
     def _make(self) -> Env:
-        defaults = {"disable_env_checker": True} if isinstance(self._source, str) else {}
-        return self._cleanup.enter_context(make_env(self._source, **defaults | self._kwargs))
+        defaults = {"disable_env_checker": True} if isinstance(self.source, str) else {}
+        return self._cleanup.enter_context(make_env(self.source, **defaults | self.kwargs))
 
     def _has_native_form(self) -> bool:
         spec = self.first.spec
-        return bool(spec and spec.vector_entry_point) and _MAKE_ARGUMENTS.isdisjoint(self._kwargs)
+        return bool(spec and spec.vector_entry_point) and _MAKE_ARGUMENTS.isdisjoint(self.kwargs)
+
+
+def _reopened(
+    source: EnvSource, kwargs: EnvKwargs, spec: EnvSpec | None, on_mujoco_warning: Any
+) -> EnvPool:
+    if spec:
+        gym.registry[spec.id] = spec
+    if on_mujoco_warning:
+        import mujoco
+
+        mujoco.set_mju_user_warning(on_mujoco_warning)
+    return EnvPool(source, kwargs)
 
 
 @contextmanager

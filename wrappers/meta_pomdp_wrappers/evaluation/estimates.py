@@ -162,6 +162,44 @@ def least_mean(means: FloatArray, deviations: FloatArray, count: int) -> tuple[i
     return worst, Estimate(value, Kind.ESTIMATE, float(low), float(high))
 
 
+def mean_over_seeds(values: FloatArray, minus: FloatArray | None = None) -> Estimate:
+    """Returns the mean of a method's scores, or its difference from another method's.
+
+    Every training seed meets the same episodes, so the luck of those episodes is common to all of
+    them, and Student's t over the seeds would leave it out. The interval's half-width therefore
+    adds two parts in squares: Student's t over the seeds (Welch's for a difference), and Student's
+    t over the episodes, for the variance that the seeds share. A method with one seed has only
+    the second part.
+
+    Args:
+        values: A score for each training seed (rows) and episode (columns).
+        minus: The same for another method on the same episodes, with seeds of its own.
+    """
+    tables = [values] if minus is None else [values, -minus]
+    with np.errstate(invalid="ignore"):
+        by_episode = np.sum([table.mean(axis=0) for table in tables], axis=0)
+        mean, episodes = float(by_episode.mean()), len(by_episode)
+    pooled = [table for table in tables if len(table) > 1]
+    if not pooled or not math.isfinite(mean):
+        return Estimate.of_mean(by_episode)
+    squared_margin = 0.0
+    seeds = np.array([len(table) for table in pooled])
+    variances = np.array([table.mean(axis=1).var(ddof=1) for table in pooled]) / seeds
+    if total := variances.sum():
+        freedom = 1 / ((variances / total) ** 2 / (seeds - 1)).sum()
+        squared_margin += scipy.special.stdtrit(freedom, TAIL) ** 2 * total
+    if episodes > 1:
+        shared = by_episode.var(ddof=1)
+        for table in pooled:  # What differs between the seeds within an episode is counted above.
+            residuals = table - table.mean(axis=0)
+            shared -= residuals.var(axis=1, ddof=1).sum() / (len(table) * (len(table) - 1))
+        squared_margin += scipy.special.stdtrit(episodes - 1, TAIL) ** 2 * max(shared, 0) / episodes
+    margin, size = math.sqrt(squared_margin), max(np.abs(table).max() for table in tables)
+    if has_no_width(size, size + margin):
+        return Estimate(mean, Kind.ESTIMATE)
+    return Estimate(mean, Kind.ESTIMATE, mean - margin, mean + margin)
+
+
 def has_no_width(low: Any, high: Any) -> Any:
     """Tells whether finite ends, or arrays of them, differ by no more than rounding."""
     return high - low <= _ROUNDING * np.maximum(np.abs(low), np.abs(high))

@@ -64,7 +64,7 @@ _BOUNDS = (
 _EXACT = "The attempts are computed from the task's tables. The episodes give the fractions alone."
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class RegretReport(EvaluationReport):
     """The result of `evaluate_regret`.
 

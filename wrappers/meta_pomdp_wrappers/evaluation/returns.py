@@ -14,7 +14,7 @@ from meta_pomdp_wrappers._utils import checks
 from meta_pomdp_wrappers._utils.checks import BoolArray, FloatArray, IntArray
 from meta_pomdp_wrappers.evaluation.environments import EnvKwargs, EnvSource
 from meta_pomdp_wrappers.evaluation.estimates import Estimate, Kind
-from meta_pomdp_wrappers.evaluation.report import EvaluationReport, Row
+from meta_pomdp_wrappers.evaluation.report import WORST_CASE_NOTE, EvaluationReport, Row
 from meta_pomdp_wrappers.evaluation.rollouts import MAX_STEPS, Progress, Rollouts, Steps, rollouts
 from meta_pomdp_wrappers.policies.actions import BoxActions
 from meta_pomdp_wrappers.policies.adapt import as_policy, policy_notes
@@ -31,7 +31,7 @@ META_POMDP_NOTE = (
 )
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class ReturnReport(EvaluationReport):
     """The result of `evaluate`. Arrays have one entry per episode.
 
@@ -149,6 +149,7 @@ class ReturnReport(EvaluationReport):
             yield "against uniform q", "return vs. uniform adversary", bound
 
     def _remarks(self) -> Iterator[str]:
+        yield WORST_CASE_NOTE
         yield from self.notes
         if self.is_meta_pomdp:
             yield META_POMDP_NOTE

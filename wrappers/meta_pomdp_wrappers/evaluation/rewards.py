@@ -178,7 +178,7 @@ def as_reward_set(rewards: Rewards) -> RewardSet:
     return rewards if isinstance(rewards, RewardSet) else RewardFunctions(rewards)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class RewardSetReport(EvaluationReport):
     """The result of `evaluate_rewards`. Arrays have one entry per episode.
 

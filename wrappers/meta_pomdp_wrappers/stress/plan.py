@@ -1,182 +1,188 @@
-"""Decides which rollouts a stress test needs, and refuses bad input before the first of them."""
+"""Decides which runs a stress test needs, shares them out, and gathers them into a report."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, field
-from itertools import takewhile
-from typing import Any, TypeAlias
+from collections.abc import Iterable, Mapping
+from itertools import product
+from typing import NamedTuple
 
-import gymnasium as gym
-from gymnasium.vector import VectorEnv
-
-from meta_pomdp_wrappers._utils import checks
-from meta_pomdp_wrappers._utils.wrappers import layers
-from meta_pomdp_wrappers.disturbances import DISTURBANCES, Push
-from meta_pomdp_wrappers.disturbances.base import Disturbance, DynamicsWrapper, is_mujoco
-from meta_pomdp_wrappers.evaluation.environments import Env, EnvPool, Wrap, spaces_of
-from meta_pomdp_wrappers.policies.actions import BoxActions, actions_of
-from meta_pomdp_wrappers.policies.adapt import NoisyPolicy, as_policy
-from meta_pomdp_wrappers.policies.custom import FunctionPolicy
-from meta_pomdp_wrappers.policies.interfaces import DistributionPolicy, PolicyLike
-from meta_pomdp_wrappers.stress.report import label
-
-Policies: TypeAlias = "PolicyLike | Mapping[str, PolicyLike]"
-Dynamics = Mapping[str, Iterable[float] | Wrap]
-
-NOISE = (0.05, 0.1, 0.2)
+from meta_pomdp_wrappers._utils.checks import FloatArray
+from meta_pomdp_wrappers.evaluation.environments import spaces_of
+from meta_pomdp_wrappers.evaluation.estimates import Estimate, Kind
+from meta_pomdp_wrappers.evaluation.rollouts import Progress
+from meta_pomdp_wrappers.stress import pooling
+from meta_pomdp_wrappers.stress.changes import Changes, Disturbances, Dynamics
+from meta_pomdp_wrappers.stress.methods import Policies, as_methods, noisy_forms
+from meta_pomdp_wrappers.stress.records import UNCHANGED, Section, StressRecord
+from meta_pomdp_wrappers.stress.report import StressReport
+from meta_pomdp_wrappers.stress.scores import Run, RunScores, Scorer
 
 
-@dataclass(frozen=True)
-class Change:
-    """A disturbance from the table at one level, or a user's own function."""
+class RunName(NamedTuple):
+    """Whose run it is: the method, the place of the policy in its list, and the change."""
 
-    wrap: Wrap
-    is_from_table: bool
-
-    @contextmanager
-    def applied(
-        self, pool: EnvPool, *, push_at_start: bool = False
-    ) -> Iterator[tuple[EnvPool, list[Push]]]:
-        """Yields a pool of changed environments, and afterwards takes the change out of them.
-
-        The list that comes with it collects each `Push` that the change adds.
-        """
-        pushes: list[Push] = []
-
-        def wrap(env: Env) -> Env:
-            changed = self.wrap(env)
-            if not isinstance(changed, gym.Env):
-                raise TypeError(f"a function in dynamics must return an env, got {changed!r}")
-            if pool.is_instance and changed is env:
-                raise ValueError(
-                    "a function in dynamics must wrap an instance, since a change in place "
-                    "would stay for the other runs; or pass env as an id or a factory"
-                )
-            for layer in takewhile(lambda layer: layer is not env, layers(changed)):
-                if isinstance(layer, DynamicsWrapper):
-                    undo.callback(layer.restore)
-                if isinstance(layer, Push) and layer.force:
-                    layer.at_start |= push_at_start
-                    pushes.append(layer)
-            return changed
-
-        with ExitStack() as undo:
-            if not self.is_from_table:  # A user's function may edit its environments for good.
-                pool = undo.enter_context(closing(pool.renewed()))
-            yield pool.wrapped(wrap), pushes
+    method: str
+    place: int
+    setting: str
 
 
-@dataclass
 class Plan:
     """Each policy runs as it is, under each change, and in each of its noisy forms.
 
+    Making it checks all input, and runs no episode.
+
     Attributes:
-        policies: By name.
-        noisy: For each policy's name, its noisy forms, by name.
-        changes: The changes of the task, by name.
-        left_out: What does not apply to the task, and why.
+        scorer: What scores a run.
+        runs: Every run.
+        noisy_forms: For each method that was made by adding noise, the one it was made from.
     """
 
-    policies: dict[str, Any] = field(default_factory=dict)
-    noisy: dict[str, dict[str, NoisyPolicy]] = field(default_factory=dict)
-    changes: dict[str, Change] = field(default_factory=dict)
-    left_out: dict[str, str] = field(default_factory=dict)
+    def __init__(
+        self,
+        scorer: Scorer,
+        policies: Policies,
+        noise: Iterable[float] | None,
+        dynamics: Dynamics | None,
+        disturbances: Disturbances | None,
+    ) -> None:
+        self.scorer, spaces = scorer, spaces_of(scorer.pool.first)
+        self._left_out: dict[str, str] = {}
+        methods = as_methods(policies, spaces)
+        forms = noisy_forms(methods, spaces[1], noise, self._left_out)
+        self._changes = Changes(scorer.pool, dynamics, disturbances)
+        self.noisy_forms = {form: name for name in forms for form in forms[name]}
+        self.runs: dict[RunName, Run] = {}
+        for name, seeds in methods.items():
+            for method, members in ({name: seeds} | forms.get(name, {})).items():
+                for place, policy in enumerate(members):
+                    self.runs[RunName(method, place, UNCHANGED)] = Run(policy)
+            for (setting, change), place in product(
+                self._changes.by_name.items(), range(len(seeds))
+            ):
+                self.runs[RunName(name, place, setting)] = Run(seeds[place], change)
 
     @property
-    def runs(self) -> int:
-        """The number of sets of rollouts."""
-        return len(self.policies) * (1 + len(self.changes)) + sum(map(len, self.noisy.values()))
+    def episodes(self) -> int:
+        """The number of episodes in all the runs."""
+        return self.scorer.episodes * len(self.runs)
 
+    def run(self, workers: int, progress: Progress | None) -> StressReport:
+        """Scores every run, and returns the report."""
+        return self.report(dict(self.scorer.score_all(self.runs, workers, progress)))
 
-def make_plan(
-    pool: EnvPool, policies: Policies, noise: Iterable[float] | None, dynamics: Dynamics | None
-) -> Plan:
-    """Plans `stress_test`. A default that does not apply is left out; a request is refused."""
-    plan, spaces = Plan(), spaces_of(pool.first)
-    if isinstance(policies, list | tuple):
-        raise TypeError("several policies need names: pass them as {'SAC': sac, 'TD3': td3}")
-    named = policies if isinstance(policies, Mapping) else {"policy": policies}
-    if not named:
-        raise ValueError("policies is empty: give at least one")
-    for name, policy in named.items():
-        if not isinstance(name, str):
-            raise TypeError(f"the names of policies must be text, got {name!r}")
-        try:
-            plan.policies[name] = as_policy(policy, spaces)
-        except (TypeError, ValueError) as error:
-            where = f"policies[{name!r}]" if named is policies else "policies"
-            raise type(error)(f"{where}: {error}") from None
-    _plan_noise(plan, spaces[1], noise)
-    if dynamics is not None:
-        plan.changes = _changes(pool, dynamics)
-    elif isinstance(pool.first, VectorEnv):
-        plan.left_out["dynamics"] = "a vector env cannot be changed; pass an id or a factory"
-    else:
-        _plan_default_changes(plan, pool)
-    return plan
-
-
-def _plan_noise(plan: Plan, space: gym.Space[Any], noise: Iterable[float] | None) -> None:
-    widths = checks.grid("noise", NOISE if noise is None else noise, checks.positive)
-    actions = actions_of(space)
-    if noise is None and not isinstance(actions, BoxActions):
-        return
-    for name, policy in plan.policies.items():
-        lacks_density = isinstance(policy, DistributionPolicy) and not policy.has_density
-        if not (lacks_density or isinstance(policy, FunctionPolicy)):
-            continue
-        try:
-            forms = {f"{name} + noise {label(h)}": NoisyPolicy(policy, h, space) for h in widths}
-        except ValueError as error:
-            if noise is not None:
-                raise
-            plan.left_out["noise"] = str(error)
-            return
-        if taken := forms.keys() & plan.policies.keys():
-            raise ValueError(f"the name {min(taken)!r} is that of a noisy form; pass noise=()")
-        plan.noisy[name] = forms
-    if noise is not None and widths and not plan.noisy:
-        raise ValueError(
-            "noise is only added to a policy with no density, and each of these has one; "
-            "pass a NoisyPolicy to replace a policy's own noise"
+    def report(self, results: Mapping[RunName, RunScores]) -> StressReport:
+        """Returns the report, given the scores of every run."""
+        by_method: dict[str, dict[str, list[RunScores]]] = {}
+        for name in self.runs:
+            by_method.setdefault(name.method, {}).setdefault(name.setting, []).append(results[name])
+        gathered = _Gathered(self._changes, self.scorer.episodes)
+        random = {name for name, runs in by_method.items() if _acts_at_random(runs[UNCHANGED])}
+        for method, runs in by_method.items():
+            if self.noisy_forms.get(method) in random:
+                # Noise around a random centre would have another density than it states.
+                origin = self.noisy_forms[method]
+                gathered.left_out[f"noise for {origin}"] = "the function acts at random"
+            else:
+                gathered.add(method, runs, is_given=method not in self.noisy_forms)
+        assert self.scorer.rewards
+        return StressReport(
+            task=self.scorer.pool.task_name,
+            episodes=self.scorer.episodes,
+            temperature=self.scorer.rewards.temperature,
+            depth=self.scorer.rewards.depth,
+            seed=self.scorer.seed,
+            records=tuple(gathered.records),
+            noisy_forms={f: name for f, name in self.noisy_forms.items() if name not in random},
+            left_out=self._left_out | self._changes.left_out | gathered.left_out,
+            notes=gathered.notes,
+            settings=self._changes.settings,
+            axes=self._changes.parameters.axes,
+            values=gathered.values,
+            remarks=tuple(self._changes.parameters.remarks),
+            is_meta_pomdp=any(result.is_meta_pomdp for result in results.values()),
         )
 
 
-def _plan_default_changes(plan: Plan, pool: EnvPool) -> None:
-    for name, disturbance in DISTURBANCES.items():
-        if not disturbance.is_physical:
-            continue
-        if disturbance.is_physical and not is_mujoco(pool.first):
-            plan.left_out["dynamics"] = "env.unwrapped has no MuJoCo model"
-            continue
-        try:
-            plan.changes |= _changes(pool, {name: disturbance.levels})
-        except ValueError as error:
-            plan.left_out[name] = str(error)
+class _Gathered:
+    """Turns the runs of one method after another into records."""
+
+    def __init__(self, changes: Changes, episodes: int) -> None:
+        self.records: list[StressRecord] = []
+        self.values: dict[str, dict[str, dict[str, FloatArray]]] = {}
+        self.notes: dict[str, tuple[str, ...]] = {}
+        self.left_out: dict[str, str] = {}
+        self._settings = changes.settings
+        self._episodes = episodes
+        # For each setting, what the first method's returns are compared by.
+        self._baseline: dict[str, tuple[FloatArray, Kind, set[bool]]] = {}
+
+    def add(self, method: str, runs: Mapping[str, list[RunScores]], *, is_given: bool) -> None:
+        self.values[method] = {}
+        self._add_rewards(method, runs[UNCHANGED])
+        if not is_given:
+            return
+        self.notes[method] = _notes(runs[UNCHANGED])
+        for setting, seeds in runs.items():
+            if reason := next((run.no_effect for run in seeds if run.no_effect), ""):
+                self.left_out[f"{setting} for {method}"] = reason
+            else:
+                self._add_returns(method, setting, seeds)
+
+    def _add_rewards(self, method: str, seeds: list[RunScores]) -> None:
+        for run in seeds:
+            self.left_out |= run.left_out
+            self.left_out |= {f"{k} for {method}": v for k, v in run.left_out_for_policy.items()}
+        tables = [{(each.section, each.setting): each for each in run.scores} for run in seeds]
+        for key, first in tables[0].items():
+            if all(key in table for table in tables):
+                scores = [table[key] for table in tables]
+                mean, values = pooling.pooled(scores, seeds[0].is_meta_pomdp)
+                note = " or ".join(dict.fromkeys(score.note for score in scores))
+                self._add(method, *key, mean, note, first.level, values)
+
+    def _add_returns(self, method: str, setting: str, seeds: list[RunScores]) -> None:
+        is_meta_pomdp, level = seeds[0].is_meta_pomdp, None
+        mean, returns = pooling.pooled([run.scores[0] for run in seeds], is_meta_pomdp)
+        assert returns is not None
+        if change := self._settings.get(setting):
+            note, level = pooling.push_note(seeds, self._episodes), change.level
+            self._add(method, change.section, setting, mean, note, level, returns)
+        lowest = pooling.worst_tenth(returns, mean)
+        self._add(method, Section.WORST_TENTH, setting, lowest, "", level)
+        first, pushes = next(iter(self.values)), {run.pushed_at_start for run in seeds}
+        if method == first:
+            self._baseline[setting] = returns, mean.kind, pushes
+        elif setting in self._baseline:
+            theirs, kind, their_pushes = self._baseline[setting]
+            if len(pushes | their_pushes) == 1:  # Otherwise they did not meet the same pushes.
+                gap = pooling.difference(returns, theirs, (mean.kind, kind), is_meta_pomdp)
+                self._add(method, Section.DIFFERENCE, setting, gap, f"minus {first}", level)
+
+    def _add(
+        self,
+        method: str,
+        section: Section,
+        setting: str,
+        mean: Estimate,
+        note: str,
+        level: float | None,
+        values: FloatArray | None = None,
+    ) -> None:
+        self.records.append(StressRecord.of(method, section, setting, mean, note, level))
+        if values is not None:
+            self.values[method].setdefault(section, {})[setting] = values
 
 
-def _changes(pool: EnvPool, dynamics: Dynamics) -> dict[str, Change]:
-    if dynamics and isinstance(pool.first, VectorEnv):
-        raise TypeError("dynamics cannot change a vector env; pass an id or a factory")
-    changes: dict[str, Change] = {}
-    for name, levels in dynamics.items():
-        if callable(levels):
-            changes[str(name)] = Change(levels, is_from_table=False)
-        elif name in DISTURBANCES:
-            for level in checks.grid(f"dynamics[{name!r}]", levels, checks.non_negative):
-                changes[f"{name} x {label(level)}"] = _at_level(DISTURBANCES[name], level, pool)
-        else:
-            raise ValueError(
-                f"dynamics has levels for {name!r}, which is not one of {', '.join(DISTURBANCES)}"
-            )
-    for change in changes.values():  # Raises now whatever the change would raise in its run.
-        with change.applied(pool) as (changed, _):
-            changed.take(1)
-    return changes
+def _acts_at_random(seeds: list[RunScores]) -> bool:
+    entropies = (each for run in seeds for each in run.scores if each.setting == "entropy")
+    return any(entropy.mean.kind == Kind.UNKNOWN for entropy in entropies)
 
 
-def _at_level(disturbance: Disturbance, level: float, pool: EnvPool) -> Change:
-    unit = [disturbance.unit(pool.first)] if disturbance.unit else []
-    return Change(lambda env: disturbance.wrapper(env, level, *unit), is_from_table=True)
+def _notes(seeds: list[RunScores]) -> tuple[str, ...]:
+    """Returns each note once, and names the policy where it does not hold for all of them."""
+    notes = (
+        note if all(note in each.notes for each in seeds) else f"(policy {place + 1}) {note}"
+        for place, run in enumerate(seeds)
+        for note in run.notes
+    )
+    return tuple(dict.fromkeys(notes))
