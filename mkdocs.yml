@@ -30,6 +30,7 @@ nav:
       - evaluation.md
       - regret.md
       - stress.md
+      - disturbances.md
       - physics.md
   - Exact solvers:
       - Hidden targets and MaxEnt: solvers.md

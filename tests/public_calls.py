@@ -159,6 +159,7 @@ def wrapper_calls():
         mpw.ObservationDelay: {"env": pendulum(), "level": 1},
         mpw.ActionDelay: {"env": pendulum(), "level": 1},
         mpw.RandomActions: {"env": pendulum(), "level": 0.1},
+        mpw.make_randomized: {"env": "Pendulum-v1", "ranges": {"g": (5, 15)}},
         mpw.observation_spread: {"env": pendulum()},
         mpw.Push: {"env": hopper(), "force": 1},
         mpw.Push.by_weight: {"env": hopper(), "share": 1},

@@ -88,6 +88,7 @@ def cases() -> Iterator[Case]:
         "steps",
         partial(_steps, lambda: mpw.ScaleGravity(make_env("Hopper-v5"), (0.8, 1.2))),
     )
+    yield Case("`make_randomized` on Pendulum, made and stepped", 1000, "steps", _randomized)
     yield Case("`Targets`, made and drawn from 1,000 times", 10_000, "targets", _targets)
     yield Case(
         "`vector.AdversarialReward` on CartPole, 100 steps",
@@ -118,6 +119,10 @@ def _steps(make: Make, steps: int) -> Job:
                 env.reset()
 
     return job
+
+
+def _randomized(steps: int) -> Job:
+    return lambda: _steps(lambda: mpw.make_randomized("Pendulum-v1", {"g": (5, 15)}), steps)()
 
 
 def _vector_steps(make: Callable[[int], Any], copies: int) -> Job:

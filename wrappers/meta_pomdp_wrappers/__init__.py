@@ -24,6 +24,7 @@ from meta_pomdp_wrappers.disturbances import (
     ScaleMass,
     observation_spread,
 )
+from meta_pomdp_wrappers.disturbances.randomize import make_randomized
 from meta_pomdp_wrappers.evaluation.estimates import Estimate, Kind
 from meta_pomdp_wrappers.evaluation.regret import RegretReport, evaluate_regret
 from meta_pomdp_wrappers.evaluation.returns import ReturnReport, evaluate, min_width_bonus
@@ -115,6 +116,7 @@ __all__ = [
     "final_state",
     "get_task_info",
     "load_adversary",
+    "make_randomized",
     "min_width_bonus",
     "observation_spread",
     "save_adversary",

@@ -101,6 +101,15 @@ _RUN_OPTIONS = (
     ),
     env_kwarg_option,
     click.option(
+        "--randomize",
+        multiple=True,
+        metavar="KEY=RANGE",
+        callback=keywords,
+        help="Draw a disturbance or an argument of the environment anew for each training episode, "
+        "such as mass=[0.7,1.3], action_delay=[0,2] or g=[5,15]. One number is a fixed level. The "
+        "curve is scored on the undisturbed task. Can be repeated.",
+    ),
+    click.option(
         "--temperature",
         type=float,
         help="Entropy temperature of the worst-case return. sac and fictitious-play also train at "

@@ -16,7 +16,7 @@ import numpy as np
 
 from meta_pomdp_baselines.agents.table import AGENTS
 from meta_pomdp_baselines.reporting.statistics import Band, over_seeds
-from meta_pomdp_baselines.runs import RunFolder
+from meta_pomdp_baselines.runs import RunFolder, RunSettings
 from meta_pomdp_baselines.runs.folder import CURVE_NAME
 from meta_pomdp_baselines.runs.record import RECORD_NAME
 from meta_pomdp_wrappers._utils.checks import BoolArray, FloatArray
@@ -35,7 +35,8 @@ class Group:
     """Finished runs that differ only in their seed.
 
     Attributes:
-        label: The agent, and the settings in which the group differs from others on its task.
+        label: The agent, what its training randomized, and the other settings in which the
+            group differs from others on its task.
         runs: One run per seed, in the order of the seeds.
         steps: The step of each point of the curves.
         curves: For each column of the runs' curves, an array of shape `(seeds, points)`.
@@ -164,6 +165,11 @@ def _has(identity: dict[str, Any], name: str) -> bool:
     return name not in _OPTIONAL or name in identity
 
 
+def _method(settings: RunSettings) -> str:
+    ranges = ", ".join(settings.randomized())
+    return settings.agent + (f" randomized({ranges})" if ranges else "")
+
+
 def _labels(runs: list[RunFolder]) -> list[str]:
     """Names the groups of one task, given a run of each."""
     identities = [_identity(run) for run in runs]
@@ -180,8 +186,13 @@ def _labels(runs: list[RunFolder]) -> list[str]:
     def describe(identity: dict[str, Any], names: list[str]) -> str:
         return "".join(f" {n.split('.', 1)[-1]}={identity[n]}" for n in names if n in identity)
 
-    names = varying(identities, hyperparameters=False)
-    labels = [identity["agent"] + describe(identity, names) for identity in identities]
+    names = [
+        n for n in varying(identities, hyperparameters=False) if not n.startswith("randomize.")
+    ]
+    labels = [
+        _method(run.settings) + describe(identity, names)
+        for run, identity in zip(runs, identities, strict=True)
+    ]
     # Equal settings can still differ, if a default changed between two versions.
     namesakes = defaultdict(list)
     for label, identity in zip(labels, identities, strict=True):

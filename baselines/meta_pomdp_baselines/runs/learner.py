@@ -161,12 +161,8 @@ class Learner(Trainable):
         cls, settings: RunSettings, starts: Sequence[Mapping[str, Any]]
     ) -> Iterator[Trainable]:
         with cpu.one_thread(), ExitStack() as envs:
-            yield cls(
-                settings,
-                lambda: envs.enter_context(settings.make_env()),
-                settings.precision,
-                starts,
-            )
+            make = settings.training_env_factory()
+            yield cls(settings, lambda: envs.enter_context(make()), settings.precision, starts)
 
     @property
     def steps(self) -> int:

@@ -73,7 +73,7 @@ def name_targets(first: list[str], count: int) -> str:
 def _read_settings(saved: dict[str, Any], version: int) -> RunSettings:
     if version == 1:  # It has no presets, and always used the paper's settings.
         saved = {"preset": "paper", **saved}
-    saved = {"search_kwargs": {}, **saved}
+    saved = {"search_kwargs": {}, "randomize": {}, **saved}
     kind = AGENTS[checks.one_of("agent", saved["agent"], tuple(AGENTS))]
     # To find a default for one of these, `RunSettings` would import the module that the id names.
     needed = ["temperature", "eval_every"] * (not kind.is_search) + ["preset"] * kind.is_off_policy

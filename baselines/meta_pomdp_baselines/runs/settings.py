@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from copy import deepcopy
 from dataclasses import asdict, dataclass, field, fields, replace
 from numbers import Real
@@ -22,6 +22,7 @@ from meta_pomdp_baselines.tasks import (
     registered_info,
 )
 from meta_pomdp_wrappers._utils import checks
+from meta_pomdp_wrappers.disturbances.randomize import Randomization, Ranges, checked_ranges
 from meta_pomdp_wrappers.evaluation.environments import bare_id, make_env
 
 MAX_EVAL_EPISODES = 1_000_000
@@ -64,6 +65,9 @@ class RunSettings:
         preset: `fast` or `paper`, as for `make_agent`. By default it is the task's, except that a
             run that has begun goes on under its own. `ppo` and `search` have none.
         search_kwargs: For `search`, the fields of `SearchSettings` other than `precision`.
+        randomize: What to draw anew for each training episode, as for `make_randomized`: a range
+            or a fixed level for each kind of disturbance or constructor argument. The learning
+            curve is still scored on the undisturbed task. `search` takes none.
 
     Example:
         >>> RunSettings("sac", "Hopper-v5", seed=3).temperature
@@ -82,6 +86,7 @@ class RunSettings:
     eval_episodes: int
     preset: str | None
     search_kwargs: dict[str, Any] = field(hash=False)
+    randomize: dict[str, Any] = field(hash=False)
 
     def __init__(
         self,
@@ -98,6 +103,7 @@ class RunSettings:
         eval_episodes: int = 10,
         preset: str | None = None,
         search_kwargs: Mapping[str, Any] | None = None,
+        randomize: Ranges | None = None,
     ) -> None:
         if not isinstance(env, str) or not env:
             raise TypeError(f"env must be a Gymnasium id, got {env!r}")
@@ -113,7 +119,13 @@ class RunSettings:
         kind = AGENTS[checks.one_of("agent", agent, tuple(AGENTS))]
         search_kwargs, has_presets = _plain_data("search_kwargs", search_kwargs), kind.is_off_policy
         check_options(agent, preset, checks.one_of("precision", precision, PRECISIONS))
+        randomize = checked_ranges("randomize", {} if randomize is None else randomize)
         if kind.is_search:
+            if randomize:
+                raise ValueError(
+                    f"{agent} cannot take randomize, since it weighs its policies by their hit "
+                    "rates on one fixed task; use ppo or sac on the task's MaxEnt variant"
+                )
             of_sb3 = {"sb3_kwargs": sb3_kwargs, "stock": stock, "temperature": temperature}
             _check_search(agent, search_kwargs, of_sb3)
             temperature = 0.0
@@ -140,6 +152,7 @@ class RunSettings:
             stock=checks.flag("stock", stock),
             precision=precision,
             search_kwargs=search_kwargs,
+            randomize=randomize,
             eval_every=None if eval_every is None else checks.integer("eval_every", eval_every),
             eval_episodes=checks.integer("eval_episodes", eval_episodes, maximum=MAX_EVAL_EPISODES),
         )
@@ -159,14 +172,29 @@ class RunSettings:
         return row * self.eval_every
 
     def make_env(self) -> gym.Env[Any, Any]:
-        """Returns a new environment. For settings from a folder, ask `RunFolder.env_id` first."""
-        log_mujoco_warnings()
-        kwargs = at_temperature(self.env, deepcopy(self.env_kwargs), self.temperature)
-        return make_env(self.env, **kwargs)
+        """Makes the undisturbed task. For settings from a folder, ask `RunFolder.env_id` first."""
+        return make_env(self.env, **self._task_kwargs())
+
+    def training_env_factory(self) -> Callable[[], gym.Env[Any, Any]]:
+        """Checks `randomize` against the task, and returns what makes each sub-environment."""
+        if not self.randomize:
+            return self.make_env
+        return Randomization(self.env, self.randomize, self._task_kwargs()).make
+
+    def randomized(self) -> list[str]:
+        """Returns each entry of `randomize` as text, such as `mass=0.7..1.3`."""
+        return [
+            f"{key}={value[0]}..{value[1]}" if isinstance(value, list) else f"{key}={value}"
+            for key, value in self.randomize.items()
+        ]
 
     def flat(self) -> dict[str, Any]:
         """Returns the settings under dotted names, such as `sb3_kwargs.gamma`."""
         return _flatten(asdict(self))
+
+    def _task_kwargs(self) -> dict[str, Any]:
+        log_mujoco_warnings()
+        return at_temperature(self.env, deepcopy(self.env_kwargs), self.temperature)
 
 
 def _check_search(agent: str, search_kwargs: Mapping[str, Any], of_sb3: Mapping[str, Any]) -> None:

@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+import zlib
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
@@ -20,6 +21,8 @@ from meta_pomdp_wrappers._utils.files import read_text
 
 MAX_RUNS = 100_000
 _MAX_FILE_BYTES = MIB
+# File systems limit a name to 255 bytes, and Windows a whole path to 260.
+_MAX_VARIANT_LENGTH = 72
 _SHARED_KEYS = ["steps", "tensorboard"] + [
     each.name for each in fields(RunSettings) if each.name not in ("agent", "env", "seed")
 ]
@@ -53,8 +56,12 @@ class Job:
 
     @property
     def name(self) -> str:
-        """The name of the run's folder within the sweep's."""
-        return f"{quote(self.settings.env, safe='')}_{self.settings.agent}_seed{self.settings.seed}"
+        """The name of the run's folder within the sweep's, which tells what is randomized."""
+        settings = self.settings
+        variant = "".join(f"+{quote(each, safe='=')}" for each in settings.randomized())
+        if len(variant) > _MAX_VARIANT_LENGTH:
+            variant = f"{variant[: _MAX_VARIANT_LENGTH - 9]}+{zlib.crc32(variant.encode()):08x}"
+        return f"{quote(settings.env, safe='')}_{settings.agent}{variant}_seed{settings.seed}"
 
 
 def plan_sweep(
@@ -74,7 +81,8 @@ def plan_sweep(
         seeds: Integers, or inclusive ranges such as `"0-4"`.
         per_agent: Maps an agent's name to settings that override `shared`.
         per_env: Maps an id to settings that override `shared` and `per_agent`.
-        **shared: `steps`, `tensorboard`, and any keyword arguments of `RunSettings`.
+        **shared: `steps`, `tensorboard`, and any keyword arguments of `RunSettings`. `randomize`
+            may also be a list, for a run with each of its entries; `{}` is a plain run.
 
     Returns:
         The jobs for `sweep`, with all those of one seed before those of the next.
@@ -115,15 +123,16 @@ def _plan(spec: Table, overrides: Table) -> list[Job]:
     grid = _merge(spec, overrides)
     agents, envs = (_names(name, grid.get(name, ())) for name in ("agents", "envs"))
     seeds = _seeds(grid.get("seeds", 0))
+    too_many = ValueError(f"a sweep may hold at most {MAX_RUNS:,} runs")
     if len(agents) * len(envs) * len(seeds) > MAX_RUNS:
-        raise ValueError(f"a sweep may hold at most {MAX_RUNS:,} runs")
+        raise too_many
     _require_distinct("agents", agents)
     _require_distinct("envs", envs)
     _require_distinct("seeds", seeds)
     # A flag may narrow a file's lists without making its tables wrong.
     per_agent = _tables("per_agent", grid, list(AGENTS))
     per_env = _tables("per_env", grid, envs + _names("envs", spec.get("envs", ())))
-    jobs = []
+    jobs: list[Job] = []
     for seed, env, agent in product(seeds, envs, agents):
         layers = _merge(spec, per_agent.get(agent, {}), per_env.get(env, {}), overrides)
         options = {key: layers[key] for key in _SHARED_KEYS if key in layers}
@@ -131,8 +140,30 @@ def _plan(spec: Table, overrides: Table) -> list[Job]:
         if (steps := options.pop("steps", None)) is None:
             raise ValueError("the sweep needs steps, as a flag (--steps) or in its file")
         tensorboard = options.pop("tensorboard", False)
-        jobs.append(Job(RunSettings(agent, env, seed, **options), steps, tensorboard))
+        variants = _listed(options.pop("randomize", None)) or [None]
+        if len(jobs) + len(variants) > MAX_RUNS:
+            raise too_many
+        runs = [RunSettings(agent, env, seed, randomize=each, **options) for each in variants]
+        if seed == seeds[0]:
+            _require_distinct("randomize", [", ".join(run.randomized()) or "{}" for run in runs])
+            for run in runs:
+                _check_randomize(run)
+        jobs += [Job(run, steps, tensorboard) for run in runs]
     return jobs
+
+
+def _check_randomize(settings: RunSettings) -> None:
+    """Refuses now what would otherwise fail hours into the sweep."""
+    if not settings.randomize:
+        return
+    try:
+        settings.make_env().close()
+    except ValueError:  # A cluster's workers may have a task that this machine lacks.
+        return
+    try:
+        settings.training_env_factory()
+    except ValueError as error:
+        raise ValueError(f"on {settings.env}, {error}") from None
 
 
 def _merge(*layers: Table) -> dict[str, Any]:

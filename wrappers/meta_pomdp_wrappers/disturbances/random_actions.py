@@ -42,7 +42,8 @@ class RandomActions(LevelWrapper):
         super().__init__(env, level)
         require_choice(env.action_space, self)
         self._uniform = UniformActions(env.action_space, BLOCK_ROWS)
-        self._forget()
+        self._draws: list[float] = []
+        self._actions: list[Any] = []
 
     def step(self, action: Any) -> Step:
         if not self._draws:
@@ -55,5 +56,4 @@ class RandomActions(LevelWrapper):
         return self._step_task(action)
 
     def _forget(self) -> None:
-        self._draws: list[float] = []
-        self._actions: list[Any] = []
+        self._draws.clear()
