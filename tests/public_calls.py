@@ -169,6 +169,7 @@ def wrapper_calls():
         mpw.NoisyPolicy: {"policy": idle, "width": 0.1, "action_space": TORQUE},
         mpw.FunctionPolicy: {"fn": idle},
         mpw.SB3Policy: {"model": agent()},
+        mpw.PredictPolicy: {"model": agent()},
         mpw.RewardFunctions: {"functions": [idle]},
         mpw.TermWeights: {"weights": {"term": (0, 1)}},
         mpw.evaluate: rollouts,

@@ -39,6 +39,7 @@ def cases() -> Iterator[Case]:
     yield Case("`min_width_bonus`", 100_000, "numbers", _bonus)
     yield Case("`save_adversary`, `load_adversary`", 100_000, "counts", _saved_adversary)
     yield Case("`evaluate` on Pendulum, printed and saved", 100, "episodes", _evaluate)
+    yield Case("`evaluate` of a `PredictPolicy` on Pendulum", 100, "episodes", _predicted)
     yield Case("`evaluate` on Pendulum, one episode", 1000, "steps", _long_episode)
     yield Case("`evaluate_regret` on `GridWorld`", 1000, "episodes", _regret)
     yield Case("`evaluate_regret` on `PointMass`", 20, "episodes", _continuous_regret)
@@ -58,6 +59,11 @@ def _draws(make: Callable[[], Any], rows: int) -> Job:
     policy, rng = make(), np.random.default_rng(0)
     observations = rng.uniform(-1, 1, (rows, *_SENSED.shape))
     return lambda: policy.log_prob(observations, policy.sample(observations, rng)[0])
+
+
+def _predicted(episodes: int) -> Job:
+    policy = mpw.PredictPolicy(make_agent("sac", "Pendulum-v1", buffer_size=1))
+    return partial(mpw.evaluate, _pendulum, policy, episodes=episodes, seed=0)
 
 
 def _table(rows: int) -> Job:

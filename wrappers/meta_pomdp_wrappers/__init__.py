@@ -56,6 +56,7 @@ from meta_pomdp_wrappers.policies.custom import (
 from meta_pomdp_wrappers.policies.interfaces import MemoryPolicy, Policy, PolicyLike
 from meta_pomdp_wrappers.policies.mixture import MixturePolicy
 from meta_pomdp_wrappers.policies.sb3.policy import SB3Policy
+from meta_pomdp_wrappers.policies.sb3.predict import PredictPolicy
 from meta_pomdp_wrappers.stress.grid import GridReport, dynamics_grid
 from meta_pomdp_wrappers.stress.report import StressReport
 from meta_pomdp_wrappers.stress.run import count_stress_episodes, stress_test
@@ -85,6 +86,7 @@ __all__ = [
     "ObserveStep",
     "Policy",
     "PolicyLike",
+    "PredictPolicy",
     "Push",
     "RandomActions",
     "RegretReport",

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from meta_pomdp_baselines._extras import require
-from meta_pomdp_wrappers import SB3Policy
+from meta_pomdp_wrappers import MemoryPolicy, SB3Policy
 from meta_pomdp_wrappers._utils import checks
-
-if TYPE_CHECKING:
-    from meta_pomdp_baselines.search import LearnedSearch
+from meta_pomdp_wrappers.policies.sb3.memory import SB3MemoryPolicy
 
 
 def load_policy(
@@ -21,11 +19,15 @@ def load_policy(
     deterministic: bool = False,
     trusted: bool = False,
     sde_noise: str = "episode",
-) -> SB3Policy | LearnedSearch:
-    """Opens the zip that an SB3 model's `save` wrote, or the `.npz` file of a search.
+    env_wrappers: bool = True,
+) -> SB3Policy | MemoryPolicy:
+    """Opens the zip of a model of SB3 or sb3-contrib, or the `.npz` file of a search.
 
     SB3's own `load` unpickles parts of the zip, which runs any code in them, and reseeds the global
     random generators. This does neither.
+
+    A model of RL Baselines3 Zoo gets the statistics, the time feature and the frame stack of its
+    run, and so acts on the bare task.
 
     Args:
         path: The file. As in SB3, `.zip` may be left off. A run folder, ours or one of RL
@@ -38,10 +40,14 @@ def load_policy(
         trusted: Whether to unpickle the zip as SB3 does, which only a model with its own classes
             needs.
         sde_noise: As in `SB3Policy`.
+        env_wrappers: `False` says that your environment has the wrappers that a zoo run's
+            `config.yml` names under `env_wrapper` and `vec_env_wrapper`. Otherwise a run with one
+            that a policy cannot stand in for, such as `AtariWrapper`, is refused.
 
     Returns:
-        A policy that `evaluate`, `evaluate_regret` and `stress_test` take. A search is a
-        `LearnedSearch`, which needs no torch.
+        A policy that `evaluate`, `evaluate_regret` and `stress_test` take. It is a `MemoryPolicy`
+        if it needs more than the present observation. A search is a `LearnedSearch`, which needs no
+        torch.
 
     Example:
         >>> from tempfile import TemporaryDirectory
@@ -54,6 +60,7 @@ def load_policy(
         3
     """
     from meta_pomdp_baselines.models.layouts import find_statistics, find_zip, read_statistics
+    from meta_pomdp_baselines.models.zoo import ZooRun
     from meta_pomdp_baselines.runs.folder import RunFolder
     from meta_pomdp_baselines.runs.record import RECORD_NAME
 
@@ -65,6 +72,8 @@ def load_policy(
     require("baselines")
     from meta_pomdp_baselines.models.zips import read_model
 
+    env_wrappers, run = checks.flag("env_wrappers", env_wrappers), ZooRun.of(path)
+    time_feature, frame_stack = run.history(env_wrappers) if run else (None, None)
     model = read_model(path, trusted=checks.flag("trusted", trusted))
     found = find_statistics(path, model) if vec_normalize is None else None
     scaler: Any = found if vec_normalize is None else vec_normalize
@@ -75,4 +84,7 @@ def load_policy(
     )
     if found and scaler:
         policy.observation_notes += (f"Observations were scaled by the statistics in {found}.",)
-    return policy
+    policy.observation_notes += run.notes() if run else ()
+    if run and (time_feature or frame_stack):
+        return SB3MemoryPolicy(policy, time_feature, frame_stack, run.episodes_were_attempts)
+    return SB3MemoryPolicy(policy) if policy.network.needs_context else policy

@@ -1,8 +1,7 @@
 """Finds a model among the files of a run, and reads the `VecNormalize` statistics for it.
 
-RL Baselines3 Zoo saves `TASK.zip`, `best_model.zip` and its checkpoints in one folder, and the
-run's statistics as `TASK/vecnormalize.pkl`. SB3's `CheckpointCallback` saves `NAME_N_steps.zip`
-with `NAME_vecnormalize_N_steps.pkl`.
+SB3's `CheckpointCallback` saves `NAME_N_steps.zip` with `NAME_vecnormalize_N_steps.pkl`, and
+`zoo.py` knows the layouts of RL Baselines3 Zoo.
 """
 
 from __future__ import annotations
@@ -16,19 +15,15 @@ import numpy as np
 
 from meta_pomdp_baselines.agents.table import AgentKind
 from meta_pomdp_baselines.models.pickles import Stub, read_stubs, reading, rebuild
+from meta_pomdp_baselines.models.zoo import CHECKPOINT, ZooRun
 from meta_pomdp_baselines.runs.record import RECORD_NAME
 from meta_pomdp_wrappers.policies.sb3.observations import ObservationScaler
-from meta_pomdp_wrappers.policies.sb3.policy import Training
+from meta_pomdp_wrappers.policies.sb3.training import Training
 
 if TYPE_CHECKING:
     from meta_pomdp_baselines.models.zips import SavedModel
 
-_CHECKPOINT = re.compile(r"(.*)_(\d+_steps)")
 _CHECKPOINT_STATISTICS = re.compile(r".*_vecnormalize_\d+_steps")
-_ZOO_STATISTICS = "vecnormalize.pkl"
-_ZOO_SETTINGS = "config.yml"
-# The zoo writes its settings as a list of pairs.
-_ZOO_NORMALIZES = re.compile(rb"- - normalize\s+- (?!false)")
 _OR_RAW = (
     "as vec_normalize (--vec-normalize FILE), or pass vec_normalize=False (--raw-observations)"
 )
@@ -38,8 +33,8 @@ def find_zip(path: Path) -> Path:
     """Returns the zip that `path` names, with or without `.zip`, or that of a zoo's run folder."""
     if not path.is_file() and Path(f"{path}.zip").is_file():
         return Path(f"{path}.zip")
-    folders = _zoo_folders(path) if path.is_dir() else []
-    return Path(f"{folders[0]}.zip") if len(folders) == 1 else path
+    run = ZooRun.of(path) if path.is_dir() else None
+    return run.model if run else path
 
 
 def find_statistics(path: Path, model: SavedModel) -> Path | Literal[False] | None:
@@ -119,38 +114,18 @@ def _named_statistics(model: Path) -> Path | Literal[False] | None:
 
     False means that the zoo's settings say there is none, and None that the layout says nothing.
     """
-    checkpoint = _CHECKPOINT.fullmatch(model.stem)
+    checkpoint = CHECKPOINT.fullmatch(model.stem)
     if checkpoint:
         prefix = f"{checkpoint[1]}_vecnormalize_"
         if any(path.name.startswith(prefix) for path in model.parent.glob("*.pkl")):
-            return model.with_name(f"{prefix}{checkpoint[2]}.pkl")
-    folder = model.with_suffix("")
-    runs = _zoo_folders(model.parent)
-    if len(runs) == 1 and (checkpoint or model.stem == "best_model"):
-        folder = runs[0]
-    statistics, settings = folder / _ZOO_STATISTICS, folder / _ZOO_SETTINGS
-    if statistics.is_file():
-        return statistics
-    if folder not in runs:
-        return None
-    return statistics if _ZOO_NORMALIZES.search(settings.read_bytes()) else False
+            return model.with_name(f"{prefix}{checkpoint[2]}_steps.pkl")
+    run = ZooRun.of(model)
+    return run.statistics() if run else None
 
 
 def _nearby_statistics(model: Path) -> list[Path]:
     """Returns the files that may hold its statistics, with those of checkpoints last."""
-    folders = [model.parent, model.with_suffix(""), *_zoo_folders(model.parent)]
+    runs = ZooRun.all_in(model.parent)
+    folders = [model.parent, model.with_suffix(""), *(run.folder for run in runs)]
     found = {path for folder in folders for path in folder.glob("*[Vv]ec*[Nn]orm*.pkl")}
     return sorted(found, key=lambda path: (bool(_CHECKPOINT_STATISTICS.fullmatch(path.stem)), path))
-
-
-def _zoo_folders(run: Path) -> list[Path]:
-    """Returns the subfolders in which the zoo has put the settings or the statistics of a run."""
-    settings = {path.parent for path in run.glob(f"*/{_ZOO_SETTINGS}")}
-    with_statistics = {path.parent for path in run.glob(f"*/{_ZOO_STATISTICS}")}
-    return sorted(
-        folder
-        for folder in settings | with_statistics
-        # A run that was cut short has no final model.
-        if Path(f"{folder}.zip").is_file()
-        or (folder in settings and (folder / "args.yml").exists())
-    )

@@ -10,6 +10,7 @@ import re
 import sys
 import zipfile
 from dataclasses import dataclass
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -31,14 +32,11 @@ from meta_pomdp_baselines.models.pickles import (
 from meta_pomdp_wrappers._utils.checks import MAX_ARCHIVE_BYTES, check_bytes
 
 _MODULES = policies, dqn_policies, sac_policies, td3_policies, torch_layers, activation, linear
-_KNOWN_CLASSES = {
-    f"{module.__name__}.{name}": member
-    for module in _MODULES
-    for name, member in vars(module).items()
-    if isinstance(member, type) and issubclass(member, torch.nn.Module)
+_CONTRIB_MODULES = {
+    f"sb3_contrib.{name}.policies"
+    for name in ("ars", "crossq", "qrdqn", "tqc", "common.maskable", "common.recurrent")
 }
 _ONLY_FOR_TRAINING = ("optimizer_class", "optimizer_kwargs", "device")
-_OTHER_LIBRARIES = {"sb3_contrib": "sb3-contrib", "sbx": "SBX"}
 _NEEDED = ("policy_class", "policy_kwargs", "observation_space", "action_space")
 
 
@@ -55,7 +53,7 @@ class SavedModel:
 
 
 def read_model(path: Path, *, trusted: bool) -> SavedModel:
-    """Reads the zip at `path`. Unless it is `trusted`, only SB3's and torch's classes are built."""
+    """Reads the zip at `path`. Unless it is `trusted`, only stock networks are built."""
     with reading(path, "model zip"), zipfile.ZipFile(path) as archive:
         _check_layout(archive.namelist())
         data = _Data(json.loads(_member(archive, "data")), trusted, _saved_python(archive))
@@ -129,11 +127,16 @@ class _Data:
 
     def check_algorithm(self) -> None:
         """Refuses a model that would not be scored as it acts, however far it is trusted."""
-        for package in _OTHER_LIBRARIES.keys() & self._packages("policy_class"):
+        packages = self._packages("policy_class")
+        if "sbx" in packages:
             raise ValueError(
-                f"its policy comes from {_OTHER_LIBRARIES[package]}, whose models are not "
-                "supported; the supported ones are SB3's SAC, TD3, DDPG, PPO, A2C and DQN"
+                "its policy comes from SBX, whose files only SBX can read; load it with SBX, and "
+                "pass the model itself to evaluate"
             )
+        if "sb3_contrib" in packages and not find_spec("sb3_contrib"):
+            raise ValueError("its policy comes from sb3-contrib; run: pip install sb3-contrib")
+        if "model_class" in self._entries and "goal_selection_strategy" in self._entries:
+            raise ValueError("it was saved by the HER class of SB3 1.0, which SB3 has dropped")
         if "predict" in self._entries:
             raise ValueError(
                 "the model's predict was replaced before it was saved; load it with SB3, and pass "
@@ -170,7 +173,7 @@ class _Data:
     def _as_data(self, key: str) -> Any:
         pickled = self._pickled(key)
         value = self._entries[key] if pickled is None else read_stubs(pickled)
-        return rebuild(_for_acting(key, value), _KNOWN_CLASSES.get)
+        return rebuild(_for_acting(key, value), _known_class)
 
     def _packages(self, key: str) -> set[str]:
         pickled = self._pickled(key)
@@ -181,6 +184,15 @@ class _Data:
         if isinstance(value, dict) and ":serialized:" in value:
             return base64.b64decode(value[":serialized:"])
         return None
+
+
+def _known_class(origin: str) -> type | None:
+    """Returns the network of SB3, sb3-contrib or torch that a pickle names, if it is one."""
+    module, _, name = origin.rpartition(".")
+    if module not in _CONTRIB_MODULES and not any(module == each.__name__ for each in _MODULES):
+        return None
+    member = vars(import_module(module)).get(name)
+    return member if isinstance(member, type) and issubclass(member, torch.nn.Module) else None
 
 
 def _for_acting(key: str, value: Any) -> Any:
@@ -196,14 +208,13 @@ def _build_policy(data: _Data) -> policies.BasePolicy:
     if issubclass(policy_class, policies.ActorCriticPolicy):
         arguments["use_sde"] = data.get("use_sde", False)
     _update_arguments(arguments)
+    # ARS trains without gradients, so its policies take neither a schedule nor an optimizer.
+    has_optimizer = not any(each.__name__ == "ARSPolicy" for each in policy_class.__mro__)
+    schedule = [policy_class._dummy_schedule] if has_optimizer else []
+    if has_optimizer:
+        arguments["optimizer_class"] = _no_optimizer
     with torch.random.fork_rng(devices=[]):
-        return policy_class(
-            data["observation_space"],
-            data["action_space"],
-            policy_class._dummy_schedule,
-            optimizer_class=_no_optimizer,
-            **arguments,
-        )
+        return policy_class(data["observation_space"], data["action_space"], *schedule, **arguments)
 
 
 def _update_arguments(arguments: dict[str, Any]) -> None:
@@ -221,11 +232,15 @@ def _load_weights(policy: policies.BasePolicy, saved: dict[str, torch.Tensor]) -
     weights = {name.replace("_orig_mod.", ""): value for name, value in saved.items()}
     if any(name.startswith("mlp_extractor.shared_net.") for name in weights):
         raise ValueError("its actor and critic share layers, which SB3 dropped in version 1.8")
-    if isinstance(policy, policies.ActorCriticPolicy) and policy.share_features_extractor:
+    if hasattr(policy, "pi_features_extractor") and policy.share_features_extractor:
         # Since SB3 1.7 a shared extractor is saved under two more names.
         for name in [name for name in weights if name.startswith("features_extractor.")]:
             weights.setdefault(f"pi_{name}", weights[name])
             weights.setdefault(f"vf_{name}", weights[name])
+    if isinstance(getattr(policy, "action_net", None), torch.nn.Sequential):
+        # The one layer of a linear ARS policy had no number before sb3-contrib 1.7.
+        for name in weights.keys() & {"action_net.weight", "action_net.bias"}:
+            weights[name.replace(".", ".0.")] = weights.pop(name)
     policy.load_state_dict(weights)
 
 

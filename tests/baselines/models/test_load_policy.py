@@ -226,7 +226,7 @@ def test_a_zip_of_another_kind_is_named(tmp_path, members, cause):
 @pytest.mark.parametrize(
     ("key", "data", "cause"),
     [
-        ("policy_class", b"csb3_contrib.tqc.policies\nTQCPolicy\n.", "comes from sb3-contrib"),
+        ("policy_class", b"csbx.sac.policies\nSACPolicy\n.", "load it with SBX"),
         ("policy_class", b"cmy_lost_code.policies\nMine\n.", "needs the module my_lost_code"),
         ("predict", b"N.", "predict was replaced"),
     ],

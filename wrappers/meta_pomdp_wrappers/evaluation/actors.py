@@ -12,12 +12,19 @@ from gymnasium import spaces
 
 from meta_pomdp_wrappers._utils import batches
 from meta_pomdp_wrappers._utils.checks import FloatArray, IntArray
-from meta_pomdp_wrappers.evaluation.episodes import StepResult
+from meta_pomdp_wrappers.evaluation.episodes import Episodes, StepResult
 from meta_pomdp_wrappers.policies.actions import Actions, BoxActions
 from meta_pomdp_wrappers.policies.adapt import NoisyPolicy
 from meta_pomdp_wrappers.policies.custom import FunctionPolicy
 from meta_pomdp_wrappers.policies.distributions import Deterministic, Distribution, Moments
-from meta_pomdp_wrappers.policies.interfaces import DistributionPolicy, MemoryPolicy, Policy
+from meta_pomdp_wrappers.policies.interfaces import (
+    DistributionPolicy,
+    Draw,
+    MemoryPolicy,
+    Policy,
+    TaskAwarePolicy,
+    TaskView,
+)
 from meta_pomdp_wrappers.policies.mixture import MixturePolicy
 from meta_pomdp_wrappers.policies.sb3.policy import SB3Policy
 
@@ -152,16 +159,36 @@ class _MemoryActor(Actor):
             self._memories[number] if number in self._memories else self.policy.initial_memory()
             for number in numbers
         ]
-        actions, log_probs, memories = self.policy.act(observations, memories, self._rng)
-        self._memories = dict(zip(numbers, memories, strict=True))
-        actions, log_probs = self._checked(len(numbers), actions, log_probs)
+        draw = self._draw(observations, memories)
+        self._memories = dict(zip(numbers, draw.memories, strict=True))
+        if draw.moments:  # It comes from one of our distributions, which need no check.
+            return Decision(draw.actions, draw.log_probs, draw.moments)
+        actions, log_probs = self._checked(len(numbers), draw.actions, draw.log_probs)
         return Decision(actions, log_probs, Moments(_unknown_moments, (actions,)))
+
+    def _draw(self, observations: Any, memories: list[Any]) -> Draw:
+        actions, log_probs, memories = self.policy.act(observations, memories, self._rng)
+        return Draw(actions, log_probs, memories)
 
     def observe(self, episodes: IntArray, outcome: StepResult) -> None:
         ended = outcome.column("attempt_ended")
         if ended is not None:
             for number in episodes[ended & ~outcome.done].tolist():
                 self._memories[number] = self.policy.end_attempt(self._memories[number])
+
+
+class _TaskAwareActor(_MemoryActor):
+    def __init__(
+        self, policy: TaskAwarePolicy, actions: Actions, rng: np.random.Generator, source: Episodes
+    ) -> None:
+        super().__init__(policy, actions, rng)
+        self.bounds_entropy = policy.bounds_entropy
+        has_masks = policy.reads_masks and source.has_action_masks()
+        masks = source.action_masks if has_masks else None
+        self._task = TaskView(source.width, source.time_limit(), masks)
+
+    def _draw(self, observations: Any, memories: list[Any]) -> Draw:
+        return self.policy.draw(observations, memories, self._rng, self._task)
 
 
 class _FunctionActor(Actor):
@@ -263,8 +290,12 @@ def has_independent_attempts(policy: Policy | MemoryPolicy) -> bool:
     return forgets and not may_keep_state(policy)
 
 
-def actor_for(policy: Policy | MemoryPolicy, actions: Actions, rng: np.random.Generator) -> Actor:
-    """Returns the actor for this kind of policy."""
+def actor_for(
+    policy: Policy | MemoryPolicy, actions: Actions, rng: np.random.Generator, source: Episodes
+) -> Actor:
+    """Returns the actor for this kind of policy, in the episodes of `source`."""
+    if isinstance(policy, TaskAwarePolicy):
+        return _TaskAwareActor(policy, actions, rng, source)
     if isinstance(policy, SB3Policy) and policy.holds_noise:
         return _HeldNoiseActor(policy, actions, rng)
     if isinstance(policy, MemoryPolicy):

@@ -13,15 +13,20 @@ from itertools import repeat
 from typing import Any
 
 import numpy as np
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, VectorEnv
+from gymnasium.wrappers import TimeLimit
 from numpy.typing import NDArray
 
 from meta_pomdp_wrappers._utils import batches, vector_resets
 from meta_pomdp_wrappers._utils.checks import BoolArray, FloatArray, IntArray
+from meta_pomdp_wrappers._utils.wrappers import layers
 from meta_pomdp_wrappers.evaluation.environments import Env
 
 # Surrounds each reset. It is given the environment and the number of episodes that start.
 ResetHook = Callable[[Any, int], AbstractContextManager[object]]
+
+# The method that MaskablePPO reads.
+_MASKS = "action_masks"
 
 
 def no_hook(env: Any, count: int) -> AbstractContextManager[object]:
@@ -74,6 +79,7 @@ class SingleEpisodes:
     """Gives each of several single environments a new episode as soon as its last one ends."""
 
     def __init__(self, envs: list[Env], count: int, seeds: Iterator[int], hook: ResetHook) -> None:
+        self.width = len(envs)
         self._envs = list(envs)
         self._seeds = seeds
         self._hook = hook
@@ -98,6 +104,18 @@ class SingleEpisodes:
         self._observations = list(observations)
         self._ended = done.nonzero()[0].tolist()
         return StepResult(np.array(rewards, np.float64), done, list(observations), list(infos))
+
+    def time_limit(self) -> int | None:
+        """Returns the most steps in an episode, if the environment declares that."""
+        return time_limit(self._envs[0])
+
+    def has_action_masks(self) -> bool:
+        """Whether the environment, or one of its wrappers, has `action_masks()`."""
+        return self._envs[0].has_wrapper_attr(_MASKS)
+
+    def action_masks(self) -> BoolArray:
+        """Returns the actions that each running episode may take."""
+        return np.array([env.get_wrapper_attr(_MASKS)() for env in self._envs], np.bool_)
 
     def _replace_ended(self) -> None:
         numbers = self._numbers.tolist()
@@ -131,6 +149,7 @@ class VectorEpisodes:
                 f"a vector env cannot be evaluated with actions in {env.single_action_space}; "
                 "pass a factory instead"
             )
+        self.width = min(env.num_envs, count)
         self._env = env
         self._count = count
         self._seeds = seeds
@@ -165,3 +184,41 @@ class VectorEpisodes:
         observations = batches.take(self._observations, rows)
         own = [infos[row] for row in rows] if isinstance(infos, list) else batches.take(infos, rows)
         return StepResult(rewards[rows].astype(np.float64), done, observations, own)
+
+    def time_limit(self) -> int | None:
+        return time_limit(self._env)
+
+    def has_action_masks(self) -> bool:
+        if any(hasattr(layer, _MASKS) for layer in layers(self._env)):
+            return True
+        inner: Any = self._env.unwrapped
+        return hasattr(inner, "call") and all(inner.call("has_wrapper_attr", _MASKS))
+
+    def action_masks(self) -> BoolArray:
+        own = next((layer for layer in layers(self._env) if hasattr(layer, _MASKS)), None)
+        inner: Any = self._env.unwrapped
+        masks = inner.call(_MASKS) if own is None else own.action_masks()
+        return np.array(masks, np.bool_)[self._rows]
+
+
+Episodes = SingleEpisodes | VectorEpisodes
+
+
+def time_limit(env: Any) -> int | None:
+    """Returns the time limit that a single or vector environment declares, if it has one."""
+    *wrappers, task = layers(env)
+    for wrapper in wrappers:
+        if isinstance(wrapper, TimeLimit):
+            return wrapper._max_episode_steps
+    if not isinstance(task, VectorEnv):
+        return None
+    if hasattr(task, "envs"):
+        limits = [time_limit(each) or 0 for each in task.envs]
+    elif isinstance(task, AsyncVectorEnv):
+        # Asking a worker for an attribute that it lacks would kill it.
+        present = all(task.call("has_wrapper_attr", "_max_episode_steps"))
+        limits = list(task.get_attr("_max_episode_steps")) if present else [0]
+    else:
+        spec = task.spec
+        limits = [(spec and (spec.kwargs.get("max_episode_steps") or spec.max_episode_steps)) or 0]
+    return max(limits) if min(limits) > 0 else None

@@ -11,25 +11,24 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
-from gymnasium.vector import VectorEnv
-from gymnasium.wrappers import TimeLimit
 
 from meta_pomdp_wrappers._utils import batches, checks
 from meta_pomdp_wrappers._utils.checks import IntArray
-from meta_pomdp_wrappers._utils.wrappers import layers
 from meta_pomdp_wrappers.adversaries import LearningAdversary
 from meta_pomdp_wrappers.evaluation.actors import Actor, Decision, actor_for, may_keep_state
 from meta_pomdp_wrappers.evaluation.environments import EnvKwargs, EnvPool, EnvSource, spaces_of
 from meta_pomdp_wrappers.evaluation.episodes import (
+    Episodes,
     ResetHook,
     SingleEpisodes,
     StepResult,
     VectorEpisodes,
     no_hook,
+    time_limit,
 )
 from meta_pomdp_wrappers.policies.actions import Actions, actions_of
 from meta_pomdp_wrappers.policies.adapt import as_policy
-from meta_pomdp_wrappers.policies.interfaces import PolicyLike
+from meta_pomdp_wrappers.policies.interfaces import PolicyLike, TaskAwarePolicy
 
 Progress = Callable[[int], object]
 
@@ -97,7 +96,9 @@ def rollouts(
         if not isinstance(env, EnvPool):
             env = cleanup.enter_context(closing(EnvPool(env, env_kwargs)))
         in_turn = may_keep_state(policy)
-        envs = env.take(1) if in_turn else env.take(episodes, native=not is_shared)
+        # A native vector form need not have the methods of its single environment.
+        reads_masks = isinstance(policy, TaskAwarePolicy) and policy.reads_masks
+        envs = env.take(1) if in_turn else env.take(episodes, native=not (is_shared or reads_masks))
         first, n_envs = (envs[0], len(envs)) if isinstance(envs, list) else (envs, 1)
         if seed is not None and env.is_instance:
             _restore_adversaries_later(first, cleanup)
@@ -111,7 +112,7 @@ def rollouts(
         batches.check_space(spaces[0])
         actions = actions_of(spaces[1])
         rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(1,)))
-        actor = actor_for(as_policy(policy, spaces), actions, rng)
+        actor = actor_for(as_policy(policy, spaces), actions, rng, source)
         yield Rollouts(episodes, actions, actor, source, progress, _Watchdog(first, max_steps))
 
 
@@ -122,7 +123,7 @@ class Rollouts:
     count: int
     actions: Actions
     actor: Actor
-    _episodes: SingleEpisodes | VectorEpisodes
+    _episodes: Episodes
     _progress: Progress | None
     _watchdog: _Watchdog
 
@@ -177,22 +178,9 @@ class _Watchdog:
         self._warned.add(category)
         # A meta-POMDP whose attempts end is bounded by its max_attempts.
         attempts = outcome.column("attempts")
-        if (attempts is None or not np.all(attempts)) and not _has_time_limit(self._env):
+        if (attempts is None or not np.all(attempts)) and not time_limit(self._env):
             message = f"an episode is still running after {steps:,} steps, and may never end; "
             warnings.warn(message + _ADVICE, category, stacklevel=5)
-
-
-def _has_time_limit(env: Any) -> bool:
-    """Tells whether a single or vector environment declares a time limit."""
-    *wrappers, task = layers(env)
-    if any(isinstance(wrapper, TimeLimit) for wrapper in wrappers):
-        return True
-    if not isinstance(task, VectorEnv):
-        return False
-    if hasattr(task, "envs"):
-        return all(map(_has_time_limit, task.envs))
-    spec = task.spec
-    return bool(spec and (spec.kwargs.get("max_episode_steps") or spec.max_episode_steps or 0) > 0)
 
 
 def _reset_seeds(seed: int | None, count: int) -> Iterator[int]:

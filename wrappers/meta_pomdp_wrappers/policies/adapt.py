@@ -20,7 +20,9 @@ from meta_pomdp_wrappers.policies.interfaces import (
     PolicyLike,
     require_same_actions,
 )
+from meta_pomdp_wrappers.policies.sb3.memory import SB3MemoryPolicy
 from meta_pomdp_wrappers.policies.sb3.policy import SB3Policy
+from meta_pomdp_wrappers.policies.sb3.predict import PredictPolicy
 
 if TYPE_CHECKING:
     from stable_baselines3.common.base_class import BaseAlgorithm
@@ -46,12 +48,17 @@ def as_policy(
     if isinstance(policy, ByReference):
         policy = policy.policy
     elif _is_sb3(policy):
-        policy = SB3Policy(policy)
+        policy = _adapted_sb3(policy)
+    if isinstance(policy, SB3Policy) and policy.network.needs_context:
+        policy = SB3MemoryPolicy(policy)
     if isinstance(policy, DistributionPolicy | MemoryPolicy):
         return policy.for_spaces(*fit_to) if fit_to else policy
     if isinstance(policy, Policy):
         return policy
-    if hasattr(policy, "state_dict") and callable(policy):
+    is_network = hasattr(policy, "state_dict") and callable(policy)
+    if hasattr(policy, "predict") and (is_network or not callable(policy)):
+        return as_policy(PredictPolicy(policy), fit_to)
+    if is_network:
         raise TypeError(
             f"{name} is a network, {type(policy).__name__}, whose outputs could mean anything: "
             "wrap it in GaussianPolicy or CategoricalPolicy, or in a function from one "
@@ -60,9 +67,10 @@ def as_policy(
     if callable(policy):
         return FunctionPolicy(policy)
     raise TypeError(
-        f"{name} must be an object with sample and log_prob, an SB3 model, or a function from an "
-        f"observation to an action, got {type(policy).__name__}; TabularPolicy adapts an array, "
-        "and meta_pomdp_baselines.models.load_policy opens a file"
+        f"{name} must be an object with sample and log_prob, an SB3 model or another object with "
+        f"its predict, or a function from an observation to an action, got "
+        f"{type(policy).__name__}; TabularPolicy adapts an array, and "
+        "meta_pomdp_baselines.models.load_policy opens a file"
     )
 
 
@@ -140,6 +148,8 @@ def policy_notes(
         policy: What `as_policy` returned.
         returns: Its return in each episode of the unchanged task, to compare with its training.
     """
+    if isinstance(policy, SB3MemoryPolicy):
+        return (*policy.report_notes(), *policy_notes(policy.policy, returns))
     if isinstance(policy, MemoryPolicy):
         return policy.report_notes()
     if isinstance(policy, NoisyPolicy) and isinstance(policy.policy, SB3Policy):
@@ -148,6 +158,15 @@ def policy_notes(
         return ()
     shortfall = None if returns is None else policy.shortfall(returns)
     return (*policy.action_notes, *policy.observation_notes, *filter(None, [shortfall]))
+
+
+def _adapted_sb3(model: BaseAlgorithm | BasePolicy) -> SB3Policy | PredictPolicy:
+    from meta_pomdp_wrappers.policies.sb3.networks import UnknownFamilyError
+
+    try:
+        return SB3Policy(model)
+    except UnknownFamilyError:  # SBX, for one, builds on SB3's base classes.
+        return PredictPolicy(model)
 
 
 def _is_sb3(policy: Any) -> TypeGuard[BaseAlgorithm | BasePolicy]:

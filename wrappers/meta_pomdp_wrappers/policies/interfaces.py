@@ -4,20 +4,30 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
 from gymnasium import spaces
 
 from meta_pomdp_wrappers._utils.checks import FloatArray
-from meta_pomdp_wrappers.policies.distributions import Distribution
+from meta_pomdp_wrappers.policies.distributions import Distribution, Moments
 
 if TYPE_CHECKING:
     from stable_baselines3.common.base_class import BaseAlgorithm
     from stable_baselines3.common.policies import BasePolicy
 
-PolicyLike: TypeAlias = "Policy | MemoryPolicy | BaseAlgorithm | BasePolicy | Callable[[Any], Any]"
+PolicyLike: TypeAlias = (
+    "Policy | MemoryPolicy | BaseAlgorithm | BasePolicy | Predictor | Callable[[Any], Any]"
+)
 """Anything that can be passed as a policy. A plain function maps one observation to one action."""
+
+
+class Predictor(Protocol):
+    """Any object with SB3's `predict`."""
+
+    def predict(self, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
+        """Returns the actions for a batch of observations, and a state."""
 
 
 @runtime_checkable
@@ -124,6 +134,55 @@ class MemoryPolicy(ABC):
     def report_notes(self) -> tuple[str, ...]:
         """Returns sentences for a report on this policy to print."""
         return ()
+
+
+@dataclass(frozen=True)
+class TaskView:
+    """What the running episodes tell a policy beside their observations.
+
+    Attributes:
+        width: The most episodes that run at once.
+        time_limit: The most steps in an episode, if the environment declares that.
+        action_masks: Returns each episode's `action_masks()`, if the environment has the method.
+    """
+
+    width: int
+    time_limit: int | None = None
+    action_masks: Callable[[], Any] | None = None
+
+
+@dataclass(slots=True)
+class Draw:
+    """What `MemoryPolicy.act` returns, and the moments of the actions if they are known."""
+
+    actions: Any
+    log_probs: FloatArray
+    memories: list[Any]
+    moments: Moments | None = None
+
+
+class TaskAwarePolicy(MemoryPolicy):
+    """A `MemoryPolicy` that an evaluation gives a `TaskView`.
+
+    Attributes:
+        reads_masks: Whether its view is to have the action masks.
+        bounds_entropy: Whether its log-probabilities give only an upper bound on the entropy.
+    """
+
+    reads_masks = False
+    bounds_entropy = False
+
+    @abstractmethod
+    def draw(
+        self, observations: Any, memories: list[Any], rng: np.random.Generator, task: TaskView
+    ) -> Draw:
+        """Returns one action for each running episode."""
+
+    def act(
+        self, observations: Any, memories: list[Any], rng: np.random.Generator
+    ) -> tuple[Any, FloatArray, list[Any]]:
+        draw = self.draw(observations, memories, rng, TaskView(len(memories)))
+        return draw.actions, draw.log_probs, draw.memories
 
 
 def require_same_actions(own: spaces.Space[Any], given: spaces.Space[Any]) -> None:

@@ -1,4 +1,4 @@
-"""Reads a distribution over actions from each family of SB3 networks.
+"""Reads a distribution over actions from each family of networks in SB3 and sb3-contrib.
 
 Each family has a fast path through the stock layers, and a way to read what the model's own
 `predict` computed. Neither scores or draws with SB3's distribution objects, which work in float32,
@@ -37,9 +37,20 @@ from meta_pomdp_wrappers.policies.gaussians import (
     StateDependentNoise,
     TanhGaussian,
 )
-from meta_pomdp_wrappers.policies.sb3.observations import counted_from_zero
+from meta_pomdp_wrappers.policies.sb3.isolation import ancestry
+from meta_pomdp_wrappers.policies.sb3.observations import Context, counted_from_zero
 
 Layer = Callable[[torch.Tensor], torch.Tensor]
+
+# By name, since sb3-contrib need not be installed.
+_SAC_LIKE_ACTORS = {"sb3_contrib.tqc.policies.Actor", "sb3_contrib.crossq.policies.Actor"}
+_ARS = "sb3_contrib.ars.policies.ARSPolicy"
+_QR_DQN = "sb3_contrib.qrdqn.policies.QRDQNPolicy"
+_RECURRENT = "sb3_contrib.common.recurrent.policies.RecurrentActorCriticPolicy"
+_MASKABLE = "sb3_contrib.common.maskable.policies.MaskableActorCriticPolicy"
+_MASKED_CATEGORICAL = "sb3_contrib.common.maskable.distributions.MaskableCategorical"
+# MaskablePPO's. It is finite, so that a choice whose actions are all masked is uniform.
+_MASKED_LOGIT = -1e8
 
 
 class _Layers:
@@ -90,21 +101,35 @@ def uncompiled(module: Any) -> Any:
     return getattr(module, "_orig_mod", module)
 
 
+class UnknownFamilyError(TypeError):
+    """A model's networks are none that a distribution can be read from."""
+
+
 def network_of(policy: Any, exploration_rate: float) -> SB3Network:
     """Returns the `SB3Network` for the family that an SB3 policy belongs to."""
     actor = uncompiled(getattr(policy, "actor", None))
-    if isinstance(actor, SACActor):
+    names = ancestry(policy)
+    if isinstance(actor, SACActor) or ancestry(actor) & _SAC_LIKE_ACTORS:
         return _GaussianNetwork(actor, actor.latent_pi, actor.mu)
     if isinstance(actor, TD3Actor):
-        return _DeterministicActor(actor)
+        return _DeterministicActor(actor, actor.mu, squashed=True)
     if isinstance(policy, DQNPolicy):
-        return _EpsilonGreedy(uncompiled(policy.q_net), exploration_rate)
-    if isinstance(policy, ActorCriticPolicy):
+        module = uncompiled(policy.q_net)
+        return _EpsilonGreedy(module, module.q_net, exploration_rate)
+    if _QR_DQN in names:
+        module = uncompiled(policy.quantile_net)
+        return _EpsilonGreedy(module, module.quantile_net, exploration_rate)
+    if _ARS in names:
+        if isinstance(policy.action_space, spaces.Box):
+            return _DeterministicActor(policy, policy.action_net, squashed=policy.squash_output)
+        return _EpsilonGreedy(policy, policy.action_net, 0.0)
+    if isinstance(policy, ActorCriticPolicy) or _MASKABLE in names:
         if isinstance(policy.action_space, spaces.Box):
             return _GaussianNetwork(policy, _trunk(policy), policy.action_net)
         return _CategoricalActorCritic(policy)
-    raise TypeError(
-        f"model must be SB3's SAC, TD3, DDPG, PPO, A2C or DQN, got {type(policy).__name__}"
+    raise UnknownFamilyError(
+        f"model must be one of SB3's or sb3-contrib's, got {type(policy).__name__}; "
+        "PredictPolicy adapts any other object with SB3's predict"
     )
 
 
@@ -123,12 +148,22 @@ class SB3Network(ABC):
         flat = isinstance(space, spaces.Box) and len(space.shape) == 1
         self._needs_features = not (flat and type(self._extractor) is FlattenExtractor)
         self._first_parameter = next(module.parameters())
+        self._lstm = module.lstm_actor if _RECURRENT in ancestry(module) else None
+        self.takes_masks = _MASKABLE in ancestry(module)
+        self.needs_context = self.takes_masks or self._lstm is not None
         if isinstance(module.action_space, spaces.Box):
             self.actions = BoxActions(module.action_space).require_bounds("an SB3 model")
         else:
             self.actions = DiscreteActions(module.action_space)
 
-    def __call__(self, observations: Any) -> Distribution:
+    def initial_state(self) -> NDArray[np.float32] | None:
+        """Returns an LSTM's two states at the start of an episode, `(2, layers, units)`."""
+        if self._lstm is None:
+            return None
+        layers, _, units = self.module.lstm_hidden_state_shape
+        return np.zeros((2, layers, units), np.float32)
+
+    def __call__(self, observations: Any, context: Context) -> Distribution:
         with torch.set_grad_enabled(False):
             features = self._tensor(
                 counted_from_zero(observations, self.observation_space), self.observation_space
@@ -138,7 +173,9 @@ class SB3Network(ABC):
                     features, self.observation_space, self.module.normalize_images
                 )
                 features = _call_in_eval_mode(self._extractor, inputs)
-            return self._distribution(features)
+            if self._lstm is not None:
+                features = _lstm_step(self._lstm, features, context)
+            return self._distribution(features, context)
 
     @abstractmethod
     def read(self, observations: Any, mode: Any) -> Distribution | None:
@@ -152,15 +189,19 @@ class SB3Network(ABC):
         """Draws from what `read` returned as stock SB3 would, with the global generators."""
 
     @abstractmethod
-    def _distribution(self, features: torch.Tensor) -> Distribution: ...
+    def _distribution(self, features: torch.Tensor, context: Context) -> Distribution: ...
 
     def _torch_distribution(self, observations: Any) -> Any:
         """Returns what the last pass drew from. A subclass may leave `action_dist` unused."""
-        left = self.action_dist.distribution
-        if left is None and hasattr(self.module, "get_distribution"):
+        left = self._left_distribution()
+        if left is None and hasattr(self.module, "get_distribution") and not self.needs_context:
             own = self.module.get_distribution(self.module.obs_to_tensor(observations)[0])
             left = self.action_dist.distribution = getattr(own, "distribution", None)
         return left
+
+    def _left_distribution(self) -> Any:
+        # MaskablePPO keeps those of several choices under a name of its own.
+        return self.action_dist.distributions or self.action_dist.distribution
 
     def _tensor(self, observations: Any, space: spaces.Space[Any]) -> Any:
         if isinstance(space, spaces.Dict):
@@ -183,9 +224,10 @@ class _DeterministicActor(SB3Network):
     actions: BoxActions
     has_density = False
 
-    def __init__(self, module: Any) -> None:
+    def __init__(self, module: Any, layers: nn.Module, *, squashed: bool) -> None:
         super().__init__(module)
-        self._action = _Layers(module.mu)
+        self._action = _Layers(layers)
+        self._squashed = squashed
 
     def read(self, observations: Any, mode: Any) -> Distribution:
         return Deterministic(mode, self.actions)
@@ -193,8 +235,11 @@ class _DeterministicActor(SB3Network):
     def redraw(self, model: Any, distribution: Distribution) -> NDArray[Any]:
         return distribution.mode()
 
-    def _distribution(self, features: torch.Tensor) -> Distribution:
-        return Deterministic(self.actions.from_unit(_array(self._action(features))), self.actions)
+    def _distribution(self, features: torch.Tensor, context: Context) -> Distribution:
+        unit = _array(self._action(features))
+        if not self._squashed:
+            unit = (unit - self.actions.centre) / self.actions.radius
+        return Deterministic(self.actions.from_unit(unit), self.actions)
 
 
 class _GaussianNetwork(SB3Network):
@@ -231,7 +276,7 @@ class _GaussianNetwork(SB3Network):
             raw = noise.distribution.loc + offset
         return self._family(_array(raw), np.zeros(raw.shape), self.actions).mode()
 
-    def _distribution(self, features: torch.Tensor) -> Distribution:
+    def _distribution(self, features: torch.Tensor, context: Context) -> Distribution:
         latent = self._trunk(features)
         mean = _array(self._mean(latent))
         if self._log_std_layer:
@@ -258,7 +303,7 @@ class _CategoricalActorCritic(SB3Network):
 
     def read(self, observations: Any, mode: Any) -> Distribution | None:
         parts = self._parts(self._torch_distribution(observations))
-        if all(type(part) is torch.distributions.Categorical for part in parts):
+        if all(map(self._is_categorical, parts)):
             logits = torch.cat([part.logits for part in parts], dim=1)
         elif type(parts[0]) is torch.distributions.Bernoulli:
             # A mask of +inf would leave the two choices without a finite maximum.
@@ -268,18 +313,32 @@ class _CategoricalActorCritic(SB3Network):
         return self._softmax(logits.cpu().double().numpy())
 
     def redraw(self, model: Any, distribution: Distribution) -> NDArray[Any]:
-        draws = [part.sample() for part in self._parts(self.action_dist.distribution)]
+        draws = [part.sample() for part in self._parts(self._left_distribution())]
         return self.actions.from_indices(torch.column_stack(draws).long().cpu().numpy())
+
+    @staticmethod
+    def _is_categorical(part: Any) -> bool:
+        name = f"{type(part).__module__}.{type(part).__name__}"
+        return type(part) is torch.distributions.Categorical or name == _MASKED_CATEGORICAL
 
     @staticmethod
     def _parts(distribution: Any) -> list[Any]:
         return distribution if isinstance(distribution, list) else [distribution]
 
-    def _distribution(self, features: torch.Tensor) -> Distribution:
-        return self._softmax(_array(self._logits(features)))
+    def _distribution(self, features: torch.Tensor, context: Context) -> Distribution:
+        logits, masks = _array(self._logits(features)), context.action_masks
+        if masks is None:
+            return self._softmax(logits)
+        if masks.size != logits.size:
+            raise ValueError(
+                f"action_masks() must return {logits.shape[1]} values for {self.actions.space}, "
+                f"got shape {masks.shape[1:]}"
+            )
+        return self._softmax(np.where(masks.reshape(logits.shape), logits, _MASKED_LOGIT))
 
     def _softmax(self, logits: FloatArray) -> Distribution:
-        if isinstance(self.actions.space, spaces.MultiBinary):
+        # MaskablePPO has two logits for each bit, and the others one.
+        if isinstance(self.actions.space, spaces.MultiBinary) and not self.takes_masks:
             logits = np.stack((np.zeros_like(logits), logits), axis=-1).reshape(len(logits), -1)
         return Categorical.from_logits(logits, self.actions)
 
@@ -287,11 +346,11 @@ class _CategoricalActorCritic(SB3Network):
 class _EpsilonGreedy(SB3Network):
     actions: DiscreteActions
 
-    def __init__(self, module: Any, exploration_rate: float) -> None:
+    def __init__(self, module: Any, layers: nn.Module, exploration_rate: float) -> None:
         super().__init__(module)
         self._epsilon = exploration_rate
         self.has_density = exploration_rate > 0
-        self._values = _Layers(module.q_net)
+        self._values = _Layers(layers)
 
     def read(self, observations: Any, mode: Any) -> Distribution:
         return self._around(self.actions.to_indices(mode)[:, 0])
@@ -303,8 +362,11 @@ class _EpsilonGreedy(SB3Network):
             return np.array([model.action_space.sample() for _ in greedy])
         return greedy
 
-    def _distribution(self, features: torch.Tensor) -> Distribution:
-        return self._around(_array(self._values(features)).argmax(axis=1))
+    def _distribution(self, features: torch.Tensor, context: Context) -> Distribution:
+        values = self._values(features)
+        if values.shape[1] > self.actions.sizes[0]:  # QR-DQN has many quantiles of each.
+            values = values.view(len(values), -1, self.actions.sizes[0]).mean(dim=1)
+        return self._around(_array(values).argmax(axis=1))
 
     def _around(self, greedy: NDArray[Any]) -> Distribution:
         # At a rate of 1 the greedy action must still be the mode.
@@ -312,6 +374,18 @@ class _EpsilonGreedy(SB3Network):
         probabilities = np.full((len(greedy), choices), epsilon / choices)
         probabilities[np.arange(len(greedy)), greedy] += 1 - epsilon
         return Categorical.from_rows([probabilities], self.actions)
+
+
+def _lstm_step(lstm: nn.LSTM, features: torch.Tensor, context: Context) -> torch.Tensor:
+    """Returns the LSTM's output. For one step its cells are faster than the module."""
+    hidden, cell = (torch.from_numpy(part).to(features.device) for part in context.state)
+    states = []
+    for layer, weights in enumerate(lstm.all_weights):
+        state = torch.lstm_cell(features, (hidden[layer], cell[layer]), *weights)
+        features = state[0]
+        states.append([part.cpu().numpy() for part in state])
+    context.next_state = tuple(zip(*states, strict=True))
+    return features
 
 
 def _trunk(policy: Any) -> nn.Module:

@@ -10,6 +10,27 @@ import numpy as np
 from gymnasium import spaces
 
 
+@dataclass(slots=True)
+class Context:
+    """What `predict` takes beside a batch of observations, under its names.
+
+    Attributes:
+        state: An LSTM's hidden and cell states, each `(layers, batch, units)`. They are zeros at
+            the start of an episode, which is all that `episode_start` would do.
+        action_masks: Which actions each row may take.
+        next_state: Where the state after this step is left.
+    """
+
+    state: Any = None
+    action_masks: Any = None
+    next_state: Any = None
+
+    def arguments(self) -> dict[str, Any]:
+        """Returns the keyword arguments for `predict`."""
+        names = "state", "action_masks"
+        return {name: value for name in names if (value := getattr(self, name)) is not None}
+
+
 @dataclass(frozen=True)
 class ObservationScaler:
     """The part of a `VecNormalize` that acts on observations, under the same attribute names.
@@ -102,9 +123,9 @@ def counted_from_zero(observations: Any, space: spaces.Space[Any]) -> Any:
 
 def require_same_observations(own: spaces.Space[Any], given: spaces.Space[Any]) -> None:
     """Raises `ValueError` unless a network built for `own` can read observations from `given`."""
-    if not _readable(own, given):
+    if not is_readable(own, given):
         raise ValueError(
-            f"the model observes {_describe(own)}, but the env gives {_describe(given)}"
+            f"the model observes {describe(own)}, but the env gives {describe(given)}"
             + _stacking_advice(own, given)
         )
 
@@ -138,9 +159,10 @@ def _by_key(value: Any) -> dict[Any, Any]:
     return value if isinstance(value, dict) else {None: value}
 
 
-def _readable(own: spaces.Space[Any], given: spaces.Space[Any]) -> bool:
+def is_readable(own: spaces.Space[Any], given: spaces.Space[Any]) -> bool:
+    """Whether a network built for `own` can read observations from `given`."""
     if isinstance(own, spaces.Dict) and isinstance(given, spaces.Dict):
-        return own.keys() == given.keys() and all(_readable(own[key], given[key]) for key in own)
+        return own.keys() == given.keys() and all(is_readable(own[key], given[key]) for key in own)
     if isinstance(own, spaces.Box) and isinstance(given, spaces.Box):
         # Bounds may differ, since a network ignores them. SB3 moves an image's channels first.
         return own.shape == given.shape or (
@@ -155,7 +177,8 @@ def _shapes(space: spaces.Space[Any]) -> Any:
     return space.shape
 
 
-def _describe(space: spaces.Space[Any]) -> str:
+def describe(space: spaces.Space[Any]) -> str:
+    """Names a space by what a network depends on, which leaves out its bounds."""
     if isinstance(space, spaces.Box | spaces.Dict):
         return f"a {type(space).__name__} of shape {_shapes(space)}"
     return str(space)

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import random
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import Any, NoReturn
 
 import numpy as np
@@ -14,8 +13,9 @@ from torch.nn.modules import module as torch_module
 
 from meta_pomdp_wrappers.policies.actions import BoxActions, DiscreteActions
 from meta_pomdp_wrappers.policies.distributions import Distribution
+from meta_pomdp_wrappers.policies.sb3.isolation import HeldModel, seeded
 from meta_pomdp_wrappers.policies.sb3.networks import network_of, uncompiled
-from meta_pomdp_wrappers.policies.sb3.observations import counted_from_zero
+from meta_pomdp_wrappers.policies.sb3.observations import Context, counted_from_zero
 
 # The fast path is compared with `predict` on call 1, 256, 256**2 and so on.
 _CHECK_SPACING = 256
@@ -35,6 +35,8 @@ _ACTING = (
     "get_action_dist_params",
     "get_distribution",
     "_get_action_dist_from_latent",
+    "_process_sequence",
+    "apply_masking",
     "actions_from_params",
     "proba_distribution",
     "get_actions",
@@ -46,7 +48,7 @@ _ACTING = (
 )
 
 
-class Reader:
+class Reader(HeldModel):
     """Maps a batch of observations to the distribution that the model's `predict` draws from.
 
     A stock model takes the fast path, which is compared with `predict` on the first batch and at
@@ -57,7 +59,7 @@ class Reader:
     def __init__(self, model: Any, exploration_rate: float) -> None:
         self.policy = uncompiled(getattr(model, "policy", model))
         self.network = network_of(self.policy, exploration_rate)
-        # An algorithm holds environments, which may not pickle, so it is kept only if it must be.
+        # An algorithm holds environments and buffers, so it is kept only if it must be.
         changed = hasattr(model, "policy") and _overrides(model, ["predict"])
         self._predictor = model if changed else self.policy
         self._exploration_rate = exploration_rate
@@ -76,60 +78,60 @@ class Reader:
         """Treats the next batch as the first, since the model may have been changed."""
         self._calls, self._next_check = 0, 1
 
-    def distribution(self, observations: Any) -> Distribution:
+    def distribution(self, observations: Any, context: Context) -> Distribution:
         """Returns the distribution of `predict(observations)`."""
-        if self._takes_fast_path(observations):
-            return self.network(observations)
+        if self._takes_fast_path(observations, context):
+            return self.network(observations, context)
         observations = self._as_predict_takes(observations)
-        distribution = self._checked_draw(observations, self._calls)
+        distribution = self._checked_draw(observations, context, self._calls)
         if self._calls == 1:
             for seed in range(_FIRST_DRAWS):
-                if not self._alike(distribution, self._checked_draw(observations, seed)):
+                if not self._alike(distribution, self._checked_draw(observations, context, seed)):
                     self._refuse("gives another distribution each time for the same observation")
         return distribution
 
-    def mode(self, observations: Any) -> NDArray[Any]:
+    def mode(self, observations: Any, context: Context) -> NDArray[Any]:
         """Returns the actions of `predict(observations, deterministic=True)`."""
-        if self._takes_fast_path(observations):
-            return self.network(observations).mode()
+        if self._takes_fast_path(observations, context):
+            return self.network(observations, context).mode()
         observations = self._as_predict_takes(observations)
         with self._restoring_policy():
             first, second = (
-                self._predict(observations, 2 * self._calls + draw, deterministic=True)
+                self._predict(observations, context, 2 * self._calls + draw, deterministic=True)
                 for draw in range(2)
             )
         if not self._same(first, second):
             self._refuse("does not repeat its action when deterministic=True")
         return first
 
-    def _takes_fast_path(self, observations: Any) -> bool:
+    def _takes_fast_path(self, observations: Any, context: Context) -> bool:
         self._calls += 1
         if self._is_stock and self._calls == self._next_check:
             self._next_check *= _CHECK_SPACING
-            self._is_stock = self._fast_path_agrees(observations)
+            self._is_stock = self._fast_path_agrees(observations, context)
         return self._is_stock
 
-    def _fast_path_agrees(self, observations: Any) -> bool:
+    def _fast_path_agrees(self, observations: Any, context: Context) -> bool:
         if not _acts_as_stock(self.policy, self.network.module):
             return False
         # Bound anew, in case a layer has been replaced.
         self.network = network_of(self.policy, self._exploration_rate)
-        with _seeded(self.policy, 0):
-            ours = self.network(observations)
+        with seeded(self.policy, 0):
+            ours = self.network(observations, context)
         observations = self._as_predict_takes(observations)
         with self._restoring_policy():
-            actions = self._predict(observations, 1, deterministic=True)
+            actions = self._predict(observations, context, 1, deterministic=True)
             theirs = self._read(observations, actions)
         return self._same(ours.mode(), actions) and self._alike(ours, theirs)
 
-    def _checked_draw(self, observations: Any, seed: int) -> Distribution:
+    def _checked_draw(self, observations: Any, context: Context, seed: int) -> Distribution:
         with self._restoring_policy():
-            drawn = self._predict(observations, seed)
+            drawn = self._predict(observations, context, seed)
             mode = None
             if self.network.action_dist is None:
-                mode = self._predict(observations, seed + 1, deterministic=True)
+                mode = self._predict(observations, context, seed + 1, deterministic=True)
             distribution = self._read(observations, mode)
-            with _seeded(self.policy, seed):
+            with seeded(self.policy, seed):
                 follows = not self._changes_sde_noise() and self._same(
                     drawn, self.network.redraw(self._predictor, distribution)
                 )
@@ -153,10 +155,13 @@ class Reader:
             self._refuse("draws from a distribution that is not one of SB3's")
         return distribution
 
-    def _predict(self, observations: Any, seed: int, **options: bool) -> NDArray[Any]:
-        with _seeded(self.policy, seed):
-            actions, state = self._predictor.predict(observations, **options)
-        if state is not None:
+    def _predict(
+        self, observations: Any, context: Context, seed: int, **options: bool
+    ) -> NDArray[Any]:
+        with seeded(self.policy, seed):
+            actions, state = self._predictor.predict(observations, **context.arguments(), **options)
+        context.next_state = state
+        if state is not None and context.state is None:
             self._refuse("keeps a state between steps")
         space = self.network.actions
         if isinstance(space, DiscreteActions):
@@ -174,7 +179,7 @@ class Reader:
         state = {} if distribution is None else vars(distribution)
         before = dict(state)
         # Cleared, so that afterwards they show what this call has set.
-        state.update(distribution=None, weights_dist=None)
+        state.update(distribution=None, distributions=None, weights_dist=None)
         try:
             with torch.no_grad():
                 yield
@@ -200,27 +205,10 @@ class Reader:
     def _refuse(self, fault: str) -> NoReturn:
         raise ValueError(
             f"the predict method of this {type(self._predictor).__name__} {fault}, so the "
-            "probabilities of its actions are not known. To measure its return, pass the function "
-            "`lambda observation: model.predict(observation)[0]`; to measure its entropy too, "
+            "probabilities of its actions are not known. To measure its return, pass "
+            "PredictPolicy(model), which only calls model.predict; to measure its entropy too, "
             "write it as a Policy or a MemoryPolicy"
         )
-
-
-@contextmanager
-def _seeded(policy: Any, seed: int) -> Iterator[None]:
-    """Seeds every generator that `predict` may draw from, and restores each afterwards."""
-    device = policy.device
-    devices = [] if device.type == "cpu" else [device]
-    space = policy.action_space
-    with torch.random.fork_rng(devices, device_type=device.type), ExitStack() as restore:
-        restore.callback(random.setstate, random.getstate())
-        restore.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
-        restore.callback(setattr, space, "_np_random", space._np_random)
-        torch.default_generator.manual_seed(seed)
-        random.seed(seed)
-        np.random.seed(seed)  # noqa: NPY002
-        space._np_random = np.random.default_rng(seed)
-        yield
 
 
 def _overrides(owner: Any, names: Iterable[str] = _ACTING) -> list[str]:
@@ -233,6 +221,8 @@ def _acts_as_stock(policy: Any, actor: Any) -> bool:
     if torch_module._global_forward_hooks or torch_module._global_forward_pre_hooks:
         return False
     if _overrides(policy) or _overrides(actor) or _overrides(getattr(actor, "action_dist", None)):
+        return False
+    if hasattr(actor, "lstm_actor") and type(actor.lstm_actor) is not torch.nn.LSTM:
         return False
     for part in actor.modules():
         if part._forward_hooks or part._forward_pre_hooks:
@@ -249,8 +239,8 @@ def _is_stock(method: Any, owner: Any) -> bool:
         return True
     # Unlike `__module__`, `functools.wraps` does not copy this.
     home = getattr(method, "__globals__", {}).get("__name__", "")
-    return _is_library(home) and getattr(method, "__self__", None) is owner
+    return _is_library(home) and getattr(method, "__self__", owner) is owner
 
 
 def _is_library(module_name: str) -> bool:
-    return module_name.partition(".")[0] in ("stable_baselines3", "torch")
+    return module_name.partition(".")[0] in ("stable_baselines3", "sb3_contrib", "torch")
