@@ -110,19 +110,30 @@ def test_a_model_on_sb3s_base_classes_gets_its_statistics():
         mpw.evaluate(Echo(FLAT, SKEWED), model, episodes=1)
 
 
-@pytest.mark.parametrize("draw", [np.random.rand, random.random, lambda: float(torch.rand(()))])
-def test_the_seed_reaches_the_global_generators_and_leaves_them_as_they_were(draw):
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda model: np.random.rand(),  # noqa: NPY002
+        lambda model: random.random(),
+        lambda model: float(torch.rand(())),
+        lambda model: model.rng.random(),
+    ],
+)
+def test_the_seed_reaches_each_generator_and_leaves_it_as_it_was(draw):
     class Random:
         def predict(self, observation, **options):
-            return [int(4 * draw()) for _ in observation], None
+            return [int(4 * draw(self)) for _ in observation], None
+
+    model = Random()
+    model.rng = np.random.default_rng()
 
     def state():
-        generators = np.random.get_state(), random.getstate()  # noqa: NPY002
+        generators = np.random.get_state(), random.getstate(), model.rng  # noqa: NPY002
         return pickle.dumps((generators, torch.get_rng_state().numpy()))
 
     before, envs = state(), [Echo(FLAT, FOUR, length=30) for _ in range(3)]
     for env, seed in zip(envs, (0, 0, 1), strict=True):
-        mpw.evaluate(env, Random(), episodes=1, seed=seed)
+        mpw.evaluate(env, model, episodes=1, seed=seed)
     assert envs[0].taken == envs[1].taken != envs[2].taken
     assert len(set(envs[0].taken)) == 4
     assert state() == before

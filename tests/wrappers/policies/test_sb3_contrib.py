@@ -1,5 +1,6 @@
 """The models of sb3-contrib. The references are their own `predict` and torch distributions."""
 
+from contextlib import closing
 from copy import deepcopy
 
 import gymnasium as gym
@@ -7,11 +8,13 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
+from gymnasium.wrappers import TimeLimit
 from sb3_contrib import ARS, QRDQN, TQC, TRPO, CrossQ, MaskablePPO, RecurrentPPO
 from sb3_contrib.common.wrappers import ActionMasker
 
 import meta_pomdp_wrappers as mpw
 from meta_pomdp_wrappers._utils import batches
+from meta_pomdp_wrappers.evaluation.episodes import time_limit
 from meta_pomdp_wrappers.evaluation.rollouts import rollouts
 from tests.wrappers.policies.test_sb3 import DICT, FLAT, SKEWED, sample
 from tests.wrappers.toy import Arms, Echo
@@ -198,6 +201,14 @@ def test_masks_are_read_through_wrappers(space, form, hooked):
     expected = sum(p.probs.gather(1, c).log() for p, c in zip(parts, chosen, strict=True))
     np.testing.assert_allclose(ours, expected.detach().ravel(), atol=1e-5)
     assert policy._reader._is_stock != hooked
+
+
+def test_masks_and_time_limits_are_read_from_other_processes():
+    model, factories = make(MaskablePPO, actions=FOUR), [lambda: TimeLimit(masked(), 4)] * 2
+    with closing(gym.vector.AsyncVectorEnv(factories, context="fork")) as envs:
+        assert time_limit(envs) == 4
+        expected = episodes_of(gym.vector.SyncVectorEnv(factories), model, 3)
+        np.testing.assert_equal(episodes_of(envs, model, 3), expected)
 
 
 def test_a_masked_model_needs_masks():

@@ -22,6 +22,7 @@ _ONLY_FOR_TRAINING = {
 }
 # A `predict` may use its statistics, and it leaves out its own environments.
 _STATISTICS = "stable_baselines3.common.vec_env.vec_normalize.VecNormalize"
+_SBX_POLICY = "sbx.common.policies.BaseJaxPolicy"
 
 
 def ancestry(instance: Any) -> set[str]:
@@ -53,15 +54,15 @@ class _ActingPickler(cloudpickle.Pickler):
 
 @contextmanager
 def seeded(model: Any, seed: int) -> Iterator[None]:
-    """Seeds every shared generator that `predict` may draw from, and restores each afterwards."""
+    """Seeds every generator that `predict` may draw from, and restores each afterwards."""
     with ExitStack() as restore:
         restore.callback(random.setstate, random.getstate())
         restore.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
         random.seed(seed)
         np.random.seed(seed)  # noqa: NPY002
-        if isinstance(space := getattr(model, "action_space", None), spaces.Space):
-            restore.callback(setattr, space, "_np_random", space._np_random)
-            space._np_random = np.random.default_rng(seed)
+        for owner, name, value in _own_generators(model, seed):
+            restore.callback(setattr, owner, name, getattr(owner, name))
+            setattr(owner, name, value)
         if torch := sys.modules.get("torch"):
             for generator in (torch.default_generator, *torch.cuda.default_generators):
                 restore.callback(generator.set_state, generator.get_state())
@@ -71,3 +72,18 @@ def seeded(model: Any, seed: int) -> Iterator[None]:
                 restore.enter_context(torch.random.fork_rng([device], device_type=device.type))
                 torch.get_device_module(device).manual_seed(seed)
         yield
+
+
+def _own_generators(model: Any, seed: int) -> Iterator[tuple[Any, str, Any]]:
+    """Yields each attribute in which the model keeps a generator, and a seeded one to put there."""
+    rng = np.random.default_rng(seed)
+    if isinstance(space := getattr(model, "action_space", None), spaces.Space):
+        yield space, "_np_random", rng
+    for name, value in list(getattr(model, "__dict__", {}).items()):
+        if isinstance(value, np.random.Generator):
+            yield model, name, rng
+    policy: Any = getattr(model, "policy", model)
+    if _SBX_POLICY in ancestry(policy) and hasattr(policy, "noise_key"):
+        # It splits the second key off the first at each draw, unless gSDE holds that one.
+        yield policy, "key", sys.modules["jax"].random.PRNGKey(seed)
+        yield policy, "noise_key", policy.noise_key

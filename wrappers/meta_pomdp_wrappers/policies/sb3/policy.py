@@ -75,6 +75,7 @@ class SB3Policy(DistributionPolicy):
         observation_notes: What a report says about what it observes.
 
     Example:
+        >>> import numpy as np
         >>> from stable_baselines3 import PPO
         >>> policy = SB3Policy(PPO("MlpPolicy", "CartPole-v1", device="cpu"))
         >>> np.exp(policy.log_prob(np.zeros((2, 4)), [0, 1]))

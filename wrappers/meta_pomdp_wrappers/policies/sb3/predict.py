@@ -131,7 +131,7 @@ class PredictPolicy(TaskAwarePolicy):
         sources[rows], starts[rows] = np.arange(len(rows)), [not memory for memory in memories]
         actions, batch.state = self._predict(
             batches.take(self._statistics.scaled(observations), sources),
-            int(rng.integers(2**32)),
+            int(rng.integers(2**31)),
             state=batch.state,
             episode_start=starts,
             deterministic=self.deterministic,
