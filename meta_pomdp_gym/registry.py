@@ -77,19 +77,24 @@ META_POMDPS = {
 }
 
 
-def robust_mujoco(task: str) -> dict[str, Any]:
+def robust_mujoco(task: str, **kwargs: str) -> dict[str, Any]:
     """Returns the row for one of Gymnasium's MuJoCo tasks against an adversary."""
     entry_point = f"{_ENVS}.robust:RobustMujocoEnv"
-    return {"entry_point": entry_point, "max_episode_steps": 1000, "kwargs": {"task": task}}
+    kwargs = {"task": task} | kwargs
+    return {"entry_point": entry_point, "max_episode_steps": 1000, "kwargs": kwargs}
 
 
 # A row holds the arguments of `gym.register` for one id.
 ROBUST: dict[str, dict[str, Any]] = {
     "MetaPOMDP/RobustBandit-v0": {"entry_point": f"{_ENVS}.robust:RobustBanditEnv"},
     "MetaPOMDP/RobustHalfCheetah-v0": robust_mujoco("HalfCheetah-v5"),
+    "MetaPOMDP/RobustHalfCheetah-v1": robust_mujoco("HalfCheetah-v5", default_adversary="neural"),
     "MetaPOMDP/RobustHopper-v0": robust_mujoco("Hopper-v5"),
+    "MetaPOMDP/RobustHopper-v1": robust_mujoco("Hopper-v5", default_adversary="neural"),
     "MetaPOMDP/RobustWalker2d-v0": robust_mujoco("Walker2d-v5"),
+    "MetaPOMDP/RobustWalker2d-v1": robust_mujoco("Walker2d-v5", default_adversary="neural"),
     "MetaPOMDP/RobustAnt-v0": robust_mujoco("Ant-v5"),
+    "MetaPOMDP/RobustAnt-v1": robust_mujoco("Ant-v5", default_adversary="neural"),
 }
 
 # The record of each meta-POMDP and MaxEnt variant with default arguments, which `register` adds.

@@ -120,6 +120,7 @@ def wrapper_calls():
     ranges = {"action_noise": (0, 1), "random_actions": (0, 1)}
     regret = {"env": BANDIT, "policy": mpw.TabularPolicy([[[0.2] * 5]]), "episodes": 2}
     counts, gaussian = mpw.CountAdversary(ARMS, ARMS), mpw.GaussianAdversary(TORQUE, TORQUE)
+    neural = mpw.NeuralAdversary(TORQUE, TORQUE, memory=100)
     report, scaled = mpw.evaluate(**rollouts), {"env": hopper(), "factor": 2}
     return {
         mpw.MetaPOMDP: {"env": pendulum(), "sample_target": idle, "is_success": mpw.final_state},
@@ -147,6 +148,10 @@ def wrapper_calls():
         gaussian.learn: {"observations": [[0.0]], "actions": [[1.0]]},
         gaussian.log_prob: {"observations": [[0.0]], "actions": [[1.0]]},
         gaussian.centres: {"observations": [[0.0]]},
+        mpw.NeuralAdversary: {"action_space": TORQUE},
+        neural.learn: {"observations": [[0.0]], "actions": [[1.0]]},
+        neural.log_prob: {"observations": [[0.0]], "actions": [[1.0]]},
+        neural.centres: {"observations": [[0.0]]},
         mpw.save_adversary: {"adversary": counts, "path": "counts.npz"},
         mpw.load_adversary: {"path": saved_adversary()},
         mpw.ScaleMass: scaled,

@@ -91,7 +91,11 @@ PAST_THE_LIMIT = {
     "counts of": [lambda: mpw.CountAdversary(spaces.MultiDiscrete([10] * 8))],
     "arms of": [lambda: gym.make("MetaPOMDP/RobustBandit-v0", arms=10**6 + 1)],
     "`eval_episodes`": [lambda: runs.RunSettings("sac", "Ant-v5", eval_episodes=10**6 + 1)],
-    "numbers in": [lambda: mpw.GaussianAdversary(TORQUE, spaces.Box(0, 1, (1025,)))],
+    "numbers in": [
+        lambda: mpw.GaussianAdversary(TORQUE, spaces.Box(0, 1, (1025,))),
+        lambda: mpw.NeuralAdversary(TORQUE, spaces.Box(0, 1, (1025,))),
+    ],
+    "discrete actions of": [lambda: mpw.NeuralAdversary(spaces.Discrete(4097))],
     "terms of": [lambda: mpw.TermWeights(dict.fromkeys(map(str, range(17)), (0, 1)))],
     "`draws` of": [lambda: mpw.SearchReward(gym.make(BANDIT), draws=10**6 + 1)],
     "width of": [lambda: search.SearchSettings(hidden=[4097])],

@@ -57,6 +57,9 @@ _WRAPPED: dict[str, Make] = {
     "`AdversarialReward`, `CountAdversary` on FrozenLake": lambda: _opposed(
         mpw.AdversarialReward, mpw.CountAdversary, _lake()
     ),
+    "`AdversarialReward`, `NeuralAdversary` on FrozenLake": lambda: _opposed(
+        mpw.AdversarialReward, mpw.NeuralAdversary, _lake()
+    ),
     "`TakeawayReward`, `GaussianAdversary` on Pendulum": lambda: _opposed(
         mpw.TakeawayReward, mpw.GaussianAdversary, _pendulum(200)
     ),

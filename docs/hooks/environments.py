@@ -17,7 +17,7 @@ from meta_pomdp_gym.registry import META_POMDPS, NAMESPACE, ROBUST
 from meta_pomdp_wrappers._utils.display import COLOURS
 from meta_pomdp_wrappers.evaluation.environments import make_env
 
-# The id that each page describes, by the page's name.
+# The id that each page describes, by the page's name. A later version replaces an earlier one.
 PAGES = {name: f"{NAMESPACE}/{name}-v0" for name in META_POMDPS}
 PAGES |= {gym.spec(env_id).name: env_id for env_id in ROBUST}
 # The mark in environments.md that becomes a table of the pages.

@@ -13,14 +13,22 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from meta_pomdp_wrappers._utils import checks
 from meta_pomdp_wrappers._utils.wrappers import Step
-from meta_pomdp_wrappers.adversaries import CountAdversary, GaussianAdversary, LearningAdversary
+from meta_pomdp_wrappers.adversaries import (
+    CountAdversary,
+    GaussianAdversary,
+    LearningAdversary,
+    NeuralAdversary,
+)
 from meta_pomdp_wrappers.adversaries.reward import AdversarialReward
 from meta_pomdp_wrappers.policies.interfaces import PolicyLike
 from meta_pomdp_wrappers.task_info import TaskInfo
 
 MAX_ARMS = 1_000_000
-# A few episodes: short enough to follow a policy in training, long enough to fit Ant's 105 inputs.
-MEMORY = 2000
+DEFAULT_ADVERSARIES: dict[str, Callable[..., LearningAdversary]] = {
+    "neural": NeuralAdversary,
+    # A few episodes: short enough to follow a policy, and long enough to fit Ant's 105 inputs.
+    "linear": partial(GaussianAdversary, memory=2000),
+}
 
 # An adversary, or the settings of the task's default one.
 AdversaryChoice: TypeAlias = "LearningAdversary | PolicyLike | Mapping[str, Any] | None"
@@ -71,11 +79,13 @@ class RobustMujocoEnv(RobustEnv):
     gains `nominal_reward`, which is the task's own reward, and `log_q`.
 
     Args:
-        task: The id of Gymnasium's task. Our id sets it: `RobustHopper-v0` runs `Hopper-v5`.
+        task: The id of Gymnasium's task. Our id sets it: `RobustHopper-v1` runs `Hopper-v5`.
         temperature: The weight of the bonus.
         adversary: Anything that `AdversarialReward` takes, or a dict of settings for the default.
-            The default is a `GaussianAdversary` that predicts the action from the observation, with
-            a minimum standard deviation of 0.1 and a memory of 2,000 steps.
+            The default predicts the action from the observation, with a minimum standard deviation
+            of 0.1.
+        default_adversary: Our id sets it too. In `-v1` it is `"neural"`, a `NeuralAdversary`. In
+            `-v0` it is `"linear"`, a much weaker `GaussianAdversary` with a memory of 2,000 steps.
         **task_kwargs: The arguments of Gymnasium's task, such as `ctrl_cost_weight`.
     """
 
@@ -86,15 +96,17 @@ class RobustMujocoEnv(RobustEnv):
         task: str,
         temperature: float = 0.2,
         adversary: AdversaryChoice = None,
+        *,
+        default_adversary: str = "linear",
         **task_kwargs: Any,
     ) -> None:
+        checks.one_of("default_adversary", default_adversary, list(DEFAULT_ADVERSARIES))
         spec = gym.spec(task)
         env: Any = load_env_creator(str(spec.entry_point))(**(spec.kwargs | task_kwargs))
         make_default = partial(
-            GaussianAdversary,
+            DEFAULT_ADVERSARIES[default_adversary],
             env.action_space,
             observation_space=env.observation_space,
-            memory=MEMORY,
         )
         super().__init__(env, adversary, temperature, make_default)
         self.task_id = task

@@ -44,7 +44,7 @@ def rollout(env, steps=40):
 
 def test_the_list_of_ids_is_complete():
     assert sorted(IDS) == sorted(name for name in gym.registry if name.startswith("MetaPOMDP/"))
-    assert (len(IDS), len(SEARCHES)) == (24, 11)
+    assert (len(IDS), len(SEARCHES)) == (28, 11)
 
 
 @each_id
@@ -65,7 +65,7 @@ def test_the_checkers_pass_with_no_warning_of_ours(env_id):
 
 
 @each_id
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore:.*Robust.*-v0 is out of date")
 def test_make_reset_and_step(env_id):
     with gym.make(env_id) as env:
         assert EnvSpec.from_json(env.spec.to_json()).id == env_id

@@ -15,28 +15,34 @@ from stable_baselines3.common.vec_env import SubprocVecEnv
 from meta_pomdp_gym.envs.robust import RobustMujocoEnv
 from meta_pomdp_gym.registry import ROBUST
 from meta_pomdp_wrappers import AdversarialReward, TabularPolicy
-from meta_pomdp_wrappers.adversaries import CountAdversary
+from meta_pomdp_wrappers.adversaries import CountAdversary, GaussianAdversary, NeuralAdversary
 from tests.wrappers.adversaries.tasks import play, small
 
-BANDIT, HOPPER = "MetaPOMDP/RobustBandit-v0", "MetaPOMDP/RobustHopper-v0"
+BANDIT, HOPPER = "MetaPOMDP/RobustBandit-v0", "MetaPOMDP/RobustHopper-v1"
 IDS = list(ROBUST)
 
 
 @pytest.mark.parametrize("name", ["HalfCheetah", "Hopper", "Walker2d", "Ant"])
-def test_it_is_the_task_less_a_fifth_of_log_q(name):
+@pytest.mark.parametrize("version", [0, 1])
+def test_it_is_the_task_less_a_fifth_of_log_q(name, version):
     bare = play(gym.make(f"{name}-v5", ctrl_cost_weight=0.3), 30, seed=0)
-    env = gym.make(f"MetaPOMDP/Robust{name}-v0", ctrl_cost_weight=0.3)
+    env = gym.make(f"MetaPOMDP/Robust{name}-v{version}", ctrl_cost_weight=0.3)
     for ours, theirs in zip(play(env, 30, seed=0), bare, strict=True):
         log_q = ours[4].pop("log_q")
         assert ours[4].pop("nominal_reward") == theirs[1]
         np.testing.assert_equal(ours, (theirs[0], theirs[1] - 0.2 * log_q, *theirs[2:]))
     assert env.spec.max_episode_steps == 1000
+    assert env.get_wrapper_attr("task_info").task_id == f"{name}-v5"
+    kind, memory = [(GaussianAdversary, 2000), (NeuralAdversary, 50_000)][version]
+    env.reset(seed=0)
+    expected = kind(env.action_space, env.observation_space, memory=memory)
+    assert env.get_wrapper_attr("adversary") == expected
     assert env.metadata == env.unwrapped.metadata
     assert RobustMujocoEnv.metadata["render_modes"] == env.metadata["render_modes"]
 
 
 def test_temperature_zero_is_the_bare_task_up_to_its_step_limit():
-    ours = play(gym.make("MetaPOMDP/RobustHalfCheetah-v0", temperature=0), 1000, seed=0)
+    ours = play(gym.make("MetaPOMDP/RobustHalfCheetah-v1", temperature=0), 1000, seed=0)
     bare = play(gym.make("HalfCheetah-v5"), 1000, seed=0)
     assert [step[1:4] for step in ours] == [step[1:4] for step in bare]
     assert ours[-1][3]
@@ -59,10 +65,11 @@ def test_spec_pickle_vector_and_checkers(env_id):
     env_checker.check_env(env)
 
 
-def test_the_default_adversary_learns_a_policy_that_reads_the_observation():
+@pytest.mark.parametrize("env_id", [HOPPER, "MetaPOMDP/RobustHopper-v0"])
+def test_the_default_adversary_learns_a_policy_that_reads_the_observation(env_id):
     bonuses = []
     for settings in (None, {"observation_space": None}):
-        env = gym.make(HOPPER, adversary=settings)
+        env = gym.make(env_id, adversary=settings)
         observation, _ = env.reset(seed=0)
         log_q = []
         for _ in range(1200):
@@ -130,7 +137,8 @@ def test_stock_sb3_trains_in_subprocesses(env_id):
         states = [adversary.state_dict() for adversary in envs.get_attr("adversary")]
     finally:
         envs.close()
-    assert [np.sum(state.get("visits", state.get("filled"))) for state in states] == [8, 8]
+    (steps,) = {"visits", "filled", "credit"} & set(states[0])
+    assert [np.sum(state[steps]) for state in states] == [8, 8]
 
 
 def test_only_a_mujoco_task_imports_mujoco():

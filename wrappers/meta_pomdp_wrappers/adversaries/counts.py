@@ -159,7 +159,7 @@ def _indexed(space: spaces.Space[Any] | None) -> DiscreteActions:
             return DiscreteActions(spaces.MultiDiscrete(sizes, start=starts))
     raise TypeError(
         "observation_space must be Discrete, MultiDiscrete, MultiBinary or a Tuple of Discrete "
-        f"to be counted, got {space}; leave it out to ignore observations"
+        f"to be counted, got {space}; leave it out to ignore observations, or use NeuralAdversary"
     )
 
 

@@ -10,11 +10,11 @@ from gymnasium import spaces
 
 from meta_pomdp_wrappers._utils import batches, checks
 from meta_pomdp_wrappers._utils.checks import FloatArray
+from meta_pomdp_wrappers.adversaries.features import feature_count, flatten, is_flat
 from meta_pomdp_wrappers.adversaries.learning import LearningAdversary, State, require_one_each
 from meta_pomdp_wrappers.policies.actions import BoxActions, actions_of
 from meta_pomdp_wrappers.policies.gaussians import LOG_SQRT_2PI
 
-MAX_FEATURES = 1024
 _MIN_BLOCK = 128
 _UNIFORM_VARIANCE = 1 / 3
 _NO_FEATURES = np.empty(0)
@@ -105,11 +105,12 @@ class GaussianAdversary(LearningAdversary):
         self._low, self._high = np.nan_to_num(
             np.array([action_space.low.ravel(), action_space.high.ravel()], dtype=np.float64)
         )
-        self._size = size = _feature_count(observation_space)
-        is_flat = observation_space is None or (
-            isinstance(observation_space, spaces.Box) and len(observation_space.shape) == 1
+        self._size = size = feature_count(observation_space)
+        self._is_fast = (
+            is_flat(observation_space)
+            and len(actions.shape) == 1
+            and self._scores_like(GaussianAdversary)
         )
-        self._is_fast = is_flat and len(actions.shape) == 1 and self._scores_like(GaussianAdversary)
         self._model = RunningRegression(size, actions.centre)
         self._variance = np.full(actions.dimensions, _UNIFORM_VARIANCE)
         # A row is an observation and its action. A longer block spreads the cost of a larger fit.
@@ -128,7 +129,7 @@ class GaussianAdversary(LearningAdversary):
 
     def centres(self, observations: Any) -> FloatArray:
         """Returns the mean of `q` at each observation, in the environment's units."""
-        features = self._features(observations, batches.size(observations))
+        features = flatten(self.observation_space, observations, batches.size(observations))
         return self._centres(features).reshape(len(features), *self._actions.shape)
 
     def log_prob(self, observations: Any, actions: Any) -> FloatArray:
@@ -205,22 +206,9 @@ class GaussianAdversary(LearningAdversary):
 
     def _rows(self, observations: Any, actions: Any) -> FloatArray:
         count = len(self._actions.checked(actions))
-        features = self._features(observations, count)
+        features = flatten(self.observation_space, observations, count)
         require_one_each(len(features), count)
         return np.concatenate((features, np.asarray(actions).reshape(count, -1)), axis=1)
-
-    def _features(self, observations: Any, count: int) -> FloatArray:
-        space = self.observation_space
-        if space is None:
-            return np.empty((count, 0))
-        if not isinstance(space, spaces.Box):
-            rows = range(batches.size(observations))
-            flat = [spaces.flatten(space, batches.take(observations, row)) for row in rows]
-            return np.array(flat, dtype=np.float64)
-        features = checks.float_array("observations", observations)
-        if features.shape[1:] != space.shape:
-            raise ValueError(f"observations must be a batch from {space}, got {features.shape}")
-        return features.reshape(len(features), self._size)
 
     def _state(self) -> dict[str, Any]:
         block = self._block.copy()
@@ -241,14 +229,3 @@ class GaussianAdversary(LearningAdversary):
         vars(self._model).update(model, weight=float(model["weight"]))
         super()._restore(state)  # What a subclass has added.
         self._prepare_scoring()
-
-
-def _feature_count(space: spaces.Space[Any] | None) -> int:
-    if space is None:
-        return 0
-    if not space.is_np_flattenable or spaces.flatdim(space) > MAX_FEATURES:
-        raise ValueError(
-            f"observation_space must flatten to at most {MAX_FEATURES:,} numbers, and {space} "
-            "does not; leave it out to ignore observations"
-        )
-    return spaces.flatdim(space)

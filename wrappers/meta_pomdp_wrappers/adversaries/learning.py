@@ -82,6 +82,12 @@ class LearningAdversary(ABC):
         self.learn(observations, [action])
         return log_q
 
+    def answer_batch(self, observations: Any, actions: Any) -> FloatArray:
+        """Does what `answer` does for one step of a vector environment."""
+        log_q = self.log_prob(observations, actions)
+        self.learn(observations, actions)
+        return log_q
+
     def freeze(self) -> Self:
         """Stops it from learning. A seeded reset then leaves its state alone too."""
         self.frozen = True

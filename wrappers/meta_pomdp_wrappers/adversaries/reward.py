@@ -75,13 +75,13 @@ class AdversaryAdapter:
 
     def answer_batch(self, observations: Any, actions: Any, temperature: float) -> FloatArray:
         """Returns `log q` of each action in a batch, and then learns from them."""
-        checked = actions if self.learns else self.actions.checked(actions)
-        log_q = self.adversary.log_prob(observations, checked)
+        if self.learns:
+            log_q = self.adversary.answer_batch(observations, actions)
+        else:
+            log_q = self.adversary.log_prob(observations, self.actions.checked(actions))
         if temperature and not np.isfinite(log_q).all():
             row = np.isfinite(log_q).argmin()
             raise _infinite_reward(actions[row].tolist(), log_q[row])
-        if self.learns:
-            self.adversary.learn(observations, actions)
         return log_q
 
 

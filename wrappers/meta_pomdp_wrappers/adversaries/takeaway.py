@@ -48,9 +48,9 @@ class TakeawayReward(AdversaryWrapper):
 
     Args:
         env: A task whose actions are a bounded `Box`.
-        adversary: What chooses the centre `c(s)`: a `GaussianAdversary`, which is copied and
-            learns as in `AdversarialReward`, or the deterministic action of an SB3 model (TD3
-            too), a `GaussianPolicy` or a plain function.
+        adversary: What chooses the centre `c(s)`: a `NeuralAdversary` or `GaussianAdversary`,
+            which is copied and learns as in `AdversarialReward`, or the deterministic action of an
+            SB3 model (TD3 too), a `GaussianPolicy` or a plain function.
         depth: The most that one step can lose.
         width: The standard deviation of the penalty, on the action box rescaled to `[-1, 1]`.
 
