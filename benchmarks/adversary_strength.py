@@ -78,7 +78,7 @@ def record(robot: str, act: Callable[[Any, int], Any], steps: int) -> tuple[np.n
 
 def adversary_of(robot: str, version: int) -> LearningAdversary:
     """Returns a `Robust` task's default adversary."""
-    with make_env(f"MetaPOMDP/Robust{robot}-v{version}") as env:
+    with make_env(f"meta_pomdp_gym:MetaPOMDP/Robust{robot}-v{version}") as env:
         return env.get_wrapper_attr("adversary")
 
 
