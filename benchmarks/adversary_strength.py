@@ -146,7 +146,8 @@ def main(robots: tuple[str, ...], streams: Path | None) -> None:
     _print(
         ",".join(["robot", *(f"{low + 1} to {high}" for low, high in pairwise(WINDOWS))]), switches
     )
-    _print("actions,-v0 later,-v1 first 100,-v1 later,-v1 frozen,-v1 new", bounds)
+    if bounds:
+        _print("actions,-v0 later,-v1 first 100,-v1 later,-v1 frozen,-v1 new", bounds)
 
 
 def _print(header: str, rows: list[list[str]]) -> None:

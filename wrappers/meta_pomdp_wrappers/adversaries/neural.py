@@ -45,12 +45,14 @@ class NeuralAdversary(LearningAdversary):
         memory: The number of past steps that it keeps and trains on. Half of its training is on
             the newest quarter of them.
         hidden: The number of units in each hidden layer. By default the first has 32 per dimension
-            of the action, but from 64 to 256, and the second has 64.
+            of the action, but from 64 to 256, and the second has 64, or 128 if the observation has
+            more than 64 numbers.
         learning_rate: That of the Adam optimiser.
         batch_size: The number of steps in a minibatch, at least 32. By default it is also 32 per
             dimension of the action, from 64 to 256.
-        update_every: The number of steps between gradient steps. In the vector wrapper, a step of
-            `n` sub-environments counts as the cube root of `n` steps.
+        update_every: The number of steps between gradient steps. By default it is 16, or 8 for such
+            a large observation. In the vector wrapper, a step of `n` sub-environments counts as the
+            cube root of `n` steps.
         factored: Predicts each dimension of a discrete action separately. That needs far fewer
             outputs, but ignores correlation between the dimensions.
         seed: Draws the network's first weights. Nothing else in it is random.
@@ -78,7 +80,7 @@ class NeuralAdversary(LearningAdversary):
         hidden: Sequence[int] | None = None,
         learning_rate: float = 3e-3,
         batch_size: int | None = None,
-        update_every: int = 16,
+        update_every: int | None = None,
         factored: bool = False,
         seed: int = 0,
     ) -> None:
@@ -88,17 +90,20 @@ class NeuralAdversary(LearningAdversary):
         self.learning_rate = checks.positive("learning_rate", learning_rate)
         checks.number("learning_rate", learning_rate, maximum=0.1)
         self.memory = checks.integer("memory", checks.int_if_whole(memory))
-        self.update_every = checks.integer("update_every", update_every)
         self.factored = checks.flag("factored", factored)
         self.seed = checks.integer("seed", seed, minimum=0)
         self._head = head = _head_for(action_space, self.min_width, self.factored)
-        default = min(max(32 * math.prod(head.actions.shape), 64), 256)
-        layers = [default, 64] if hidden is None else checks.listed("hidden", hidden)
+        self._size = size = feature_count(observation_space)
+        # A larger task has a policy that is harder to learn, and usually a slower step too.
+        first = min(max(32 * math.prod(head.actions.shape), 64), 256)
+        second, interval = (128, 8) if size > 64 else (64, 16)
+        layers = [first, second] if hidden is None else checks.listed("hidden", hidden)
         self.hidden = [checks.integer("each of hidden", units) for units in layers]
-        batch_size = default if batch_size is None else batch_size
+        update_every = interval if update_every is None else update_every
+        self.update_every = checks.integer("update_every", update_every)
+        batch_size = first if batch_size is None else batch_size
         self.batch_size = checks.integer("batch_size", batch_size, minimum=2 * _FRESH)
 
-        self._size = size = feature_count(observation_space)
         sizes = [size + 1, *self.hidden, head.outputs]
         checks.check_entries("the network that hidden describes", 4 * parameter_count(sizes))
         checks.check_entries("batch_size times the network's units", self.batch_size * sum(sizes))
