@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import ExitStack
 from typing import Any, SupportsFloat
 
 import gymnasium as gym
@@ -52,10 +53,10 @@ class ReplayableEpisodes(gym.Wrapper[Any, Any, Any, Any]):
         entropy = [self._seed, self._episode, self._index]
         seed = int(np.random.SeedSequence(entropy).generate_state(1)[0])
         adversary = self.learning_adversary
-        learned = adversary.state_dict() if adversary else {}
-        observation, info = self.env.reset(seed=seed, options=options)
-        if adversary:  # A seeded reset makes it forget.
-            adversary.load_state_dict(learned)
+        with ExitStack() as cleanup:
+            if adversary and not adversary.frozen:  # Or a seeded reset would make it forget.
+                cleanup.callback(adversary.freeze().unfreeze)
+            observation, info = self.env.reset(seed=seed, options=options)
         for action in replay:
             observation, _, terminated, truncated, info = self.step(action)
             if terminated or truncated:  # Another CPU's rounding can end the episode sooner.

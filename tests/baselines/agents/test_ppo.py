@@ -120,7 +120,7 @@ def test_with_no_temperature_it_is_sb3s_ppo(env):
     )
 
 
-@pytest.mark.parametrize("env", ["MetaPOMDP/RobustBandit-v0", "MetaPOMDP/RobustHopper-v0"])
+@pytest.mark.parametrize("env", ["MetaPOMDP/RobustBandit-v0", "MetaPOMDP/RobustHopper-v1"])
 def test_an_adversarys_bonus_is_not_counted_twice(env):
     with warnings.catch_warnings(action="error"):
         assert make_agent("ppo", env, n_steps=8).ent_coef == 0

@@ -35,7 +35,7 @@ def fast_agent(name="sac", env=None, **kwargs):
 
 @pytest.mark.parametrize("robot", ROBOTS)
 def test_it_is_the_default_on_the_robots_and_paper_gives_the_papers_settings(robot):
-    for env in (f"{robot}-v5", f"MetaPOMDP/Robust{robot}-v0"):
+    for env in (f"{robot}-v5", f"MetaPOMDP/Robust{robot}-v0", f"MetaPOMDP/Robust{robot}-v1"):
         agent = make_agent("svg", env, buffer_size=8)
         assert (agent.preset, agent.n_envs, agent.learning_rate) == ("fast", 8, 1e-3)
     paper = make_agent("sac", f"{robot}-v5", preset="paper", buffer_size=8)

@@ -259,6 +259,7 @@ def test_an_extended_run_equals_an_unbroken_longer_one(settings, tmp_path):
         pytest.param(tiny("fictitious-play", preset="fast"), id="fictitious play"),
         pytest.param(tiny(preset="fast", stock=True), id="stock"),
         pytest.param(tiny("svg", "MetaPOMDP/RobustHopper-v0"), id="shared adversary"),
+        pytest.param(tiny("svg", "MetaPOMDP/RobustHopper-v1"), id="shared neural adversary"),
     ],
 )
 def test_eight_sub_environments_resume_in_mid_episode(settings, tmp_path):
