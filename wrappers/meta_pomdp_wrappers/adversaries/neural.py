@@ -152,7 +152,7 @@ class NeuralAdversary(LearningAdversary):
         ):
             return super().answer(observation, action)
         size = self._size
-        features = observation if size else ()
+        features: Any = observation if size else ()
         inputs = np.empty(size + 1, np.float32)
         inputs[size] = 1
         self._standardiser.apply(features, inputs[:size])
