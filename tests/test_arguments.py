@@ -37,6 +37,7 @@ SENSIBLE = {
     "temperatures": {"empty"},
     "widths": {"empty"},
     "Estimate.of_mean samples": {"NaNs"},
+    "NeuralAdversary hidden": {"empty"},
     "RobustSet reward": {"wrong shape"},
     "TabularMDP terminal": {"empty"},
     "WithinRadius position": {"negative", "text"},

@@ -137,8 +137,11 @@ def test_stock_sb3_trains_in_subprocesses(env_id):
         states = [adversary.state_dict() for adversary in envs.get_attr("adversary")]
     finally:
         envs.close()
-    (steps,) = {"visits", "filled", "credit"} & set(states[0])
-    assert [np.sum(state[steps]) for state in states] == [8, 8]
+    if "ring" in states[0]:
+        assert [np.count_nonzero(state["ring"].any(axis=1)) for state in states] == [8, 8]
+    else:
+        (steps,) = {"visits", "filled"} & set(states[0])
+        assert [np.sum(state[steps]) for state in states] == [8, 8]
 
 
 def test_only_a_mujoco_task_imports_mujoco():

@@ -10,7 +10,12 @@ import pytest
 import meta_pomdp_wrappers as mpw
 from tests.wrappers.stress.tasks import OneStep, constant
 
-LABELS = ["=1+1", "a|b *c* _d_ [e](f) <i>g</i> `h` &amp;", r"50% $x^2$ #1 {\y} ~ -- λ"]
+LABELS = [
+    "=1+1",
+    "x-inference",
+    "a|b *c* _d_ [e](f) <i>g</i> `h` &amp;",
+    r"50% $x^2$ #1 {\y} ~ -- λ",
+]
 BANDIT = "meta_pomdp_gym:MetaPOMDP/Bandit-v0"
 SETTINGS = {"episodes": 3, "seed": 0}
 NOISY = SETTINGS | {"env_kwargs": {"luck": 1}}
@@ -72,6 +77,8 @@ def test_labels_stay_text_in_latex(labelled):
     assert r"50\% \$x\textasciicircum{}2\$ \#1 \{\textbackslash{}y\}" in text
     assert r"\textasciitilde{} -{}- $\lambda$" in text
     assert "\n{}[same] & " in text
+    assert "erence" not in text.replace("x-inference", "").replace("difference", "")
+    assert r"$-$$\infty$ (exact)" in text
     for sides, body in re.findall(r"\\begin{tabular}{(\w+)}(.*?)\\end{tabular}", text, re.DOTALL):
         rows = [row for row in body.split("\n") if row.endswith(r"\\") and "multicolumn" not in row]
         assert {len(re.findall(r"(?<!\\)&", row)) for row in rows} == {len(sides) - 1}

@@ -84,12 +84,27 @@ def test_two_factors_apply_together():
         (SQUARE | {"y": (1, 1)}, "low < high"),
         (SQUARE | {"y": (0, math.inf)}, "must be finite"),
         ({"x": (0, 1), "z": (0, 1)}, "'z' is neither"),
-        ({"x": (0, 1), "action_delay": (0, 2)}, "action_delay"),
+        ({"x": (0, 1), "action_delay": (0, 2.5)}, "action_delay.*2.5"),
     ],
 )
 def test_a_bad_box_is_refused_before_any_episode(function, ranges, message):
     with pytest.raises((TypeError, ValueError), match=message):
         function(OneStep, constant(0), ranges, episodes=1, progress=pytest.fail)
+
+
+def test_whole_numbers_stay_whole():
+    ranges, short = {"frame_skip": (2, 4), "action_delay": (0, 1)}, {"max_episode_steps": 3}
+    grid = dynamics_grid("Hopper-v5", WOBBLY, ranges, episodes=1, env_kwargs=short)
+    assert grid.levels == {"frame_skip": [2, 3, 4], "action_delay": [0, 1]}
+    worst = worst_dynamics("Hopper-v5", WOBBLY, ranges, episodes=1, env_kwargs=short)
+    assert sorted(tuple(at.values()) for at, _ in worst.tried) == grid._points()
+
+
+def test_episodes_that_end_before_a_push_cost_nothing_more_and_are_named():
+    short = {"env_kwargs": {"max_episode_steps": 1}, "episodes": 1, "seed": 0, "points": 3}
+    worst = worst_dynamics("Hopper-v5", WOBBLY, {"push": (1, 2)}, **short)
+    assert worst.episodes == 4
+    assert "ended before its first push" in str(worst)
 
 
 def test_a_grid_has_two_keys():

@@ -315,6 +315,7 @@ def test_no_mean_over_cut_off_episodes_passes_for_an_estimate():
         ({"env": lambda **_: hopper(), "dynamics": {"g": [2]}}, ValueError, "'g' is neither"),
         ({"env": "Hopper-v5", "dynamics": {"g": [2]}}, ValueError, "'g' is neither"),
         ({"env": "Hopper-v5", "dynamics": {"frame_skip": [math.nan]}}, ValueError, "NaN"),
+        ({"env": "Hopper-v5", "dynamics": {"frame_skip": [2.5]}}, ValueError, "takes an integer"),
         (
             {
                 "env": "Hopper-v5",

@@ -64,3 +64,21 @@ def test_a_policy_that_cannot_be_copied_is_refused_before_any_episode():
     lock = threading.Lock()
     with pytest.raises(TypeError, match="must be picklable"):
         stress_test(OneStep, lambda _: [lock.locked()], episodes=1, workers=2, progress=pytest.fail)
+
+
+def test_a_worker_leaves_when_its_parent_is_killed():
+    script = """
+import os, signal, time
+from meta_pomdp_wrappers._utils.workers import in_workers
+
+def work(job, parent=os.getpid()):
+    if os.getpid() != parent:
+        print(os.getpid(), flush=True)
+        os.kill(parent, signal.SIGKILL)
+    time.sleep(120)
+
+list(in_workers(work, range(2), 2))
+"""
+    # The output ends only once the worker, which shares it, has gone.
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=60)
+    assert int(done.stdout) > 0

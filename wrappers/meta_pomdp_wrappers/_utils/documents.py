@@ -34,6 +34,11 @@ _LATEX = str.maketrans(
         "<": r"\textless{}",
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
+        "\N{MINUS SIGN}": "$-$",
+        "≤": r"$\leq$",
+        "≥": r"$\geq$",
+        "≈": r"$\approx$",
+        "∞": r"$\infty$",
     }
     | {
         unicodedata.lookup(
@@ -45,7 +50,6 @@ _LATEX = str.maketrans(
 _LATEX_NUMBERS = {
     r"\textless{}\textasciitilde{} ": r"$\stackrel{<}{\scriptstyle\sim}$\,",
     r"\textgreater{}\textasciitilde{} ": r"$\stackrel{>}{\scriptstyle\sim}$\,",
-    "-inf": r"$-\infty$",
 }
 
 
@@ -199,6 +203,11 @@ def _latex_signs(escaped: str) -> str:
     return escaped
 
 
+def _latex_number(cell: str) -> str:
+    signed = re.sub(r"(?<!e)-(?=\d|inf)", "$-$", _latex_signs(_latex(cell)))
+    return re.sub(r"\binf\b", r"$\\infty$", signed)
+
+
 def _latex_tabular(table: Table) -> Iterator[str]:
     yield f"\\begin{{tabular}}{{{table.sides.replace('<', 'l').replace('>', 'r')}}}"
     yield r"\toprule"
@@ -206,7 +215,7 @@ def _latex_tabular(table: Table) -> Iterator[str]:
     yield r"\midrule"
     for label, *cells in table.rows:
         if cells:
-            numbers = (re.sub(r"(?<!e)-(?=\d)", "$-$", _latex_signs(_latex(c))) for c in cells)
+            numbers = map(_latex_number, cells)
             indent = r"\quad " * label.startswith(INDENT)
             yield " & ".join([indent + _latex(label), *numbers]) + r" \\"
         else:

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import pickle
 import signal
+import sys
+import time
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack, suppress
@@ -18,7 +21,7 @@ Result = TypeVar("Result")
 
 MAX_WORKERS = 1024
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
-# A worker whose parent was killed leaves after this long.
+# Windows keeps a dead parent's id, so there a worker leaves only once it has idled this long.
 _IDLE_SECONDS = 10
 
 _payload = b""
@@ -51,7 +54,12 @@ def in_workers(
     from threadpoolctl import threadpool_limits
 
     waiting, ended = deque(range(len(jobs))), Queue[tuple[int, Result] | BaseException]()
-    with threadpool_limits(1), ExitStack() as cleanup:
+    with ExitStack() as cleanup:
+        # torch also passes its own setting on to a library that threadpoolctl does not see.
+        if torch := sys.modules.get("torch"):
+            cleanup.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(1)
+        cleanup.enter_context(threadpool_limits(1))
         if others := min(workers, len(jobs) or 1) - 1:
             payload = pickled((work, jobs))
             for _ in range(others):
@@ -86,7 +94,11 @@ def _start_worker(
     import loky
 
     process = loky.ProcessPoolExecutor(
-        1, timeout=_IDLE_SECONDS, initializer=_receive, initargs=(payload,), env=ONE_THREAD
+        1,
+        timeout=_IDLE_SECONDS,
+        initializer=_receive,
+        initargs=(payload, os.getpid()),
+        env=ONE_THREAD,
     )
 
     def feed() -> None:
@@ -107,10 +119,18 @@ def _start_worker(
     thread.start()
 
 
-def _receive(payload: bytes) -> None:
+def _receive(payload: bytes, parent: int) -> None:
     global _payload
     _payload = payload
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent ends its workers.
+    if os.getppid() == parent:  # On Windows a launcher may stand between them.
+        Thread(target=_leave_with, args=(parent,), daemon=True).start()
+
+
+def _leave_with(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    os._exit(1)
 
 
 @cache

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import inspect
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from numbers import Real
 from typing import Any
 
 import gymnasium as gym
 from gymnasium.envs.registration import load_env_creator
 
+from meta_pomdp_wrappers._utils.wrappers import layers
 from meta_pomdp_wrappers.evaluation.environments import Env, EnvKwargs, make_env, spaces_of
 
 Recipe = str | Callable[..., Env]
@@ -43,6 +46,24 @@ def named_arguments(source: Recipe, env: Env) -> dict[str, Any]:
     return {name: registered.get(name, default) for name, default in defaults.items()}
 
 
+def declared(source: Recipe, env_kwargs: EnvKwargs, env: Env, name: str) -> tuple[set[str], Any]:
+    """Returns which of `int` and `float` an argument's annotation names, and its default.
+
+    It looks in the factory and in the classes of the task and its wrappers. Where there is no
+    default, the value that the task was made with stands in, or else None.
+    """
+    functions = [] if isinstance(source, str) else [source]
+    classes = (base for layer in layers(env) for base in type(layer).__mro__)
+    functions += [base.__init__ for base in classes]  # type: ignore[misc]
+    found = (inspect.signature(function).parameters.get(name) for function in functions)
+    parameter = next(filter(None, found), inspect.Parameter("unnamed", _BY_NAME[0]))
+    types = {"int", "float"} & set(re.findall(r"\w+", str(parameter.annotation)))
+    if parameter.default is not None and parameter.default is not parameter.empty:
+        return types, parameter.default
+    spec = env.unwrapped.spec
+    return types, {**(spec.kwargs if spec else {}), **(env_kwargs or {})}.get(name)
+
+
 def check_argument(
     source: Recipe, env_kwargs: EnvKwargs, env: Env, name: str, values: list[Any], known: str
 ) -> None:
@@ -65,7 +86,13 @@ def check_argument(
             is_ignored = True
         if is_ignored:
             raise ValueError(lacking)
+    types, default = declared(source, env_kwargs, env, name)
     for value in values:
+        # A constructor seldom checks this, and the task would fail later or read text as true.
+        if isinstance(value, str) and isinstance(default, Real):
+            raise ValueError(f"the task's {name} is {default} by default, and not text: {value!r}")
+        if types == {"int"} and isinstance(value, float):
+            raise ValueError(f"the task's {name} takes an integer, got {value!r}")
         try:
             changed = make(**{name: value})
         except (TypeError, ValueError) as error:

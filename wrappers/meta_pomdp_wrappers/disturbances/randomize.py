@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
-import re
 from collections.abc import Mapping
 from contextlib import ExitStack
 from copy import deepcopy
@@ -18,7 +16,12 @@ from meta_pomdp_wrappers._utils.checks import Range
 from meta_pomdp_wrappers._utils.wrappers import layers
 from meta_pomdp_wrappers.adversaries.reward import AdversaryWrapper, share_adversaries
 from meta_pomdp_wrappers.disturbances import DISTURBANCES
-from meta_pomdp_wrappers.disturbances.arguments import Recipe, check_argument, named_arguments
+from meta_pomdp_wrappers.disturbances.arguments import (
+    Recipe,
+    check_argument,
+    declared,
+    named_arguments,
+)
 from meta_pomdp_wrappers.disturbances.base import SeededWrapper, intercept, is_mujoco
 from meta_pomdp_wrappers.disturbances.levels import checked_range, draw_level
 from meta_pomdp_wrappers.evaluation.environments import Env, EnvKwargs, make_env, spaces_of
@@ -146,32 +149,18 @@ class Randomization:
             self.arguments[key] = low, high
 
         low, high = checks.number_or_range(key, value)
-        parameter = self._parameter(task, key)
-        types = {"int", "float"} & set(re.findall(r"\w+", str(parameter.annotation)))
+        types, default = declared(self._recipe, self._kwargs, task, key)
         if not (low.is_integer() and high.is_integer()):
             if types == {"int"}:
                 raise ValueError(f"the task takes an integer, got {value}")
             add(low, high)
-        elif types == {"int"} or (not types and isinstance(parameter.default, Integral)):
+        elif types == {"int"} or (not types and isinstance(default, Integral)):
             add(int(low), int(high))
         else:
             try:
                 add(low, high)
             except ValueError:  # Whatever takes it through `**kwargs` may insist on an integer.
                 add(int(low), int(high))
-
-    def _parameter(self, task: Env, name: str) -> inspect.Parameter:
-        """Finds an argument in the factory or the task's classes, with the value that it has."""
-        functions = [] if isinstance(self._recipe, str) else [self._recipe]
-        classes = (base for layer in layers(task) for base in type(layer).__mro__)
-        functions += [base.__init__ for base in classes]  # type: ignore[misc]
-        found = (inspect.signature(function).parameters.get(name) for function in functions)
-        unnamed = inspect.Parameter("unnamed", inspect.Parameter.KEYWORD_ONLY)
-        parameter = next(filter(None, found), unnamed)
-        if parameter.default is not None and parameter.default is not parameter.empty:
-            return parameter
-        spec = task.unwrapped.spec
-        return parameter.replace(default=((spec.kwargs if spec else {}) | self._kwargs).get(name))
 
 
 class RandomizedTask(SeededWrapper):

@@ -115,6 +115,17 @@ class EnvPool:
         return EnvPool(self.source, self.kwargs | changed)
 
     @property
+    def resets_fully(self) -> bool:
+        """Whether a seeded reset is known to undo all earlier episodes.
+
+        That holds for Gymnasium's own MuJoCo ids, but not for BipedalWalker, or under a wrapper
+        that keeps statistics. Runs that must not depend on each other then need new environments.
+        """
+        module = type(self.first.unwrapped).__module__
+        is_listed = isinstance(self.source, str) and module.startswith("gymnasium.envs.mujoco")
+        return is_listed and not self.first.spec.additional_wrappers
+
+    @property
     def task_name(self) -> str:
         """The task's id, or else the name of its class."""
         task = self.first.unwrapped

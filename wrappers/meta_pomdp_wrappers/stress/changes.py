@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
+import reprlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import takewhile
 from numbers import Real
-from typing import Any
+from typing import Any, cast
 
 import gymnasium as gym
 import numpy as np
@@ -18,15 +19,26 @@ from gymnasium.vector import VectorEnv
 from meta_pomdp_wrappers._utils import checks
 from meta_pomdp_wrappers._utils.wrappers import layers
 from meta_pomdp_wrappers.disturbances import DISTURBANCES, Push
-from meta_pomdp_wrappers.disturbances.arguments import check_argument, named_arguments
+from meta_pomdp_wrappers.disturbances.arguments import (
+    Recipe,
+    check_argument,
+    declared,
+    named_arguments,
+)
 from meta_pomdp_wrappers.disturbances.base import (
     Disturbance,
     DynamicsWrapper,
-    NoEffectError,
     is_mujoco,
 )
 from meta_pomdp_wrappers.evaluation.environments import Env, EnvPool, Wrap
-from meta_pomdp_wrappers.stress.records import UNCHANGED, Axis, Section, Setting, label
+from meta_pomdp_wrappers.stress.records import (
+    UNCHANGED,
+    Axis,
+    Section,
+    Setting,
+    label,
+    setting_name,
+)
 
 Dynamics = Mapping[str, Iterable[Any] | Wrap]
 Disturbances = Mapping[str, Iterable[float]]
@@ -35,11 +47,16 @@ Ranges = Mapping[str, tuple[float, float]]
 
 @dataclass(frozen=True)
 class Change:
-    """Other constructor arguments, kinds from the table at one level each, or a user's function."""
+    """Other constructor arguments, kinds from the table at one level each, or a user's function.
+
+    Attributes:
+        is_optional: Whether it is a default disturbance, which is left out if its run fails.
+    """
 
     arguments: dict[str, Any] = field(default_factory=dict)
     levels: dict[Disturbance, float] = field(default_factory=dict)
     function: Wrap | None = None
+    is_optional: bool = False
 
     @contextmanager
     def applied(
@@ -65,7 +82,7 @@ class Change:
 
         with ExitStack() as undo:
             # A user's function may edit its environments for good.
-            if self.arguments or self.function:
+            if self.arguments or self.function or not pool.resets_fully:
                 pool = undo.enter_context(closing(pool.renewed(**self.arguments)))
             yield pool.wrapped(wrap), pushes
 
@@ -92,18 +109,24 @@ class Parameters:
 
     Attributes:
         axes: For each key, what its levels mean.
-        remarks: Sentences on keys that could have been read in two ways.
+        remarks: Sentences on the task's arguments, and on keys that could be read in two ways.
     """
 
     def __init__(self, pool: EnvPool) -> None:
         self.axes: dict[str, Axis] = {}
-        self.remarks: list[str] = []
+        made_with = ", ".join(f"{k}={reprlib.repr(v)}" for k, v in pool.kwargs.items())
+        self.remarks = [f"The unchanged task has {made_with}."] if made_with else []
         self._pool = pool
         self._kinds: dict[str, Disturbance] = {}
 
     def add_kind(self, where: str, name: str, levels: Any) -> list[float]:
         """Adds a key from the table of disturbances, and returns its distinct levels in order."""
-        kind = DISTURBANCES[name]
+        kind, task = DISTURBANCES[name], self._pool.first
+        if name in self.axes:
+            raise ValueError(f"dynamics already varies the task's own {name}")
+        if kind.is_physical and isinstance(task, gym.Env) and not is_mujoco(task):
+            own = f"; its arguments are {', '.join(self._defaults)}" * bool(self._defaults)
+            raise TypeError(f"{where} needs a MuJoCo task, and this has no MuJoCo model{own}")
         levels = checks.grid(where, self._listed(where, levels), kind.check)
         for level in levels:
             Change(levels={kind: level}).check(self._pool)
@@ -129,8 +152,7 @@ class Parameters:
             if any(map(math.isnan, values)):
                 raise ValueError(f"{where} holds NaN")
             values.sort()
-        recipe: Any = pool.source
-        check_argument(recipe, pool.kwargs, pool.first, str(name), values, known)
+        check_argument(cast(Recipe, pool.source), pool.kwargs, pool.first, str(name), values, known)
         unchanged = pool.kwargs.get(name, self._defaults.get(name))
         self.axes[name] = Axis("the task's argument", unchanged if is_number(unchanged) else None)
         if name in DISTURBANCES:
@@ -153,12 +175,24 @@ class Parameters:
             ends = [checks.number(f"each end of {where}", e) for e in checks.listed(where, given)]
             if len(ends) != 2 or ends[0] >= ends[1]:
                 raise ValueError(f"{where} must be (low, high) with low < high, got {given!r}")
-            levels[name] = self.add(where, name, points(*ends), DISTURBANCES)
+            along = points(*ends)
+            if self.is_whole(name):  # An end that is not whole is then refused.
+                along = [*map(checks.int_if_whole, ends), *map(round, along)]
+            levels[name] = self.add(where, name, along, DISTURBANCES)
         return levels
 
     def is_argument(self, name: str) -> bool:
         """Whether the task's constructor names this argument."""
         return name in self._defaults
+
+    def is_whole(self, name: str) -> bool:
+        """Whether a key takes only whole numbers, as a delay does."""
+        pool, recipe = self._pool, cast(Recipe, self._pool.source)
+        if name in DISTURBANCES and not self.is_argument(name):
+            return isinstance(DISTURBANCES[name].check(name, 1), int)
+        return not pool.is_instance and declared(recipe, pool.kwargs, pool.first, name)[0] == {
+            "int"
+        }
 
     def change(self, point: Mapping[str, Any]) -> Change:
         """Returns the change that sets each of these keys to its level."""
@@ -168,12 +202,12 @@ class Parameters:
     def setting(self, section: Section, name: str, level: Any) -> tuple[str, Setting]:
         """Returns the name that a report gives to one level of a key, and what it stands for."""
         is_factor = name in self._kinds and self._kinds[name].is_physical
-        text = f"{name} {'x' if is_factor else '='} {label(level)}"
+        text = setting_name(name, level, is_factor)
         return text, Setting(section, name, level if is_number(level) else None)
 
     @cached_property
     def _defaults(self) -> dict[str, Any]:
-        recipe: Any = self._pool.source
+        recipe = cast(Recipe, self._pool.source)
         return {} if self._pool.is_instance else named_arguments(recipe, self._pool.first)
 
     def _listed(self, where: str, levels: Any) -> list[Any]:
@@ -233,14 +267,16 @@ class Changes:
             for name in (name for name in names if DISTURBANCES[name].levels):
                 try:
                     levels = self.parameters.add_kind(name, name, DISTURBANCES[name].levels)
-                except NoEffectError as error:
+                except ValueError as error:
                     self.left_out[name] = str(error)
                 else:
-                    self._add_levels(section, name, levels)
+                    self._add_levels(section, name, levels, section == Section.DISTURBANCE)
 
-    def _add_levels(self, section: Section, name: str, levels: list[Any]) -> None:
+    def _add_levels(
+        self, section: Section, name: str, levels: list[Any], is_optional: bool = False
+    ) -> None:
         for level in levels:
-            change = self.parameters.change({name: level})
+            change = replace(self.parameters.change({name: level}), is_optional=is_optional)
             self._add(*self.parameters.setting(section, name, level), change)
 
     def _add(self, name: str, setting: Setting, change: Change) -> None:

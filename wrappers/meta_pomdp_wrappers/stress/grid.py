@@ -24,7 +24,7 @@ from meta_pomdp_wrappers.stress.changes import Parameters, Ranges
 from meta_pomdp_wrappers.stress.methods import Policies, as_methods
 from meta_pomdp_wrappers.stress.pooling import qualified
 from meta_pomdp_wrappers.stress.records import Axis, cell
-from meta_pomdp_wrappers.stress.scores import Run, Scorer
+from meta_pomdp_wrappers.stress.scores import NO_PUSH, Run, Scorer
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -46,7 +46,7 @@ class GridReport(EvaluationReport):
             key's level, the training seed and the episode.
         censored: The names for which some episode of a meta-POMDP was cut off.
         seed: The seed that repeats the test.
-        remarks: Sentences on how the arguments were read.
+        remarks: Sentences on the task's arguments, and on how the policies were run.
         is_meta_pomdp: Whether the task is a meta-POMDP, on which means have no interval.
     """
 
@@ -163,7 +163,8 @@ def dynamics_grid(
         ranges: Maps each of two keys to `(low, high)`, as in `worst_dynamics`.
         episodes: The number of episodes of each policy in each cell. All have the same starts.
         seed: Makes the result repeat exactly. Without one, the report holds the one drawn.
-        points: The number of levels of each key, both ends included.
+        points: The number of levels of each key, both ends included. A key that takes whole
+            numbers gets the nearest ones, once each.
         env_kwargs: Keyword arguments for `gym.make` or for the factory.
         workers: As in `stress_test`.
         progress: Called with the number of episodes that have just ended.
@@ -203,15 +204,14 @@ def dynamics_grid(
             is_meta_pomdp |= result.is_meta_pomdp
             if result.scores[0].mean.kind == Kind.UPPER_BOUND:
                 censored.add(name)
-            if result.pushed_at_start:
-                remarks[f"{name}: where no episode lasted until a push, each got one at once."] = (
-                    None
-                )
+            if result.pushed == 0:
+                remarks[f"{name}: {NO_PUSH}"] = None
+        shape = [len(along) for along in levels.values()]
         return GridReport(
             task=pool.task_name,
             levels=levels,
             axes=parameters.axes,
-            returns={k: v.reshape(points, points, *v.shape[1:]) for k, v in returns.items()},
+            returns={k: v.reshape(*shape, *v.shape[1:]) for k, v in returns.items()},
             censored=tuple(sorted(censored)),
             seed=scorer.seed,
             remarks=tuple(remarks),

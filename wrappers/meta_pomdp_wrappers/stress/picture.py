@@ -24,7 +24,7 @@ Styles = dict[str, dict[str, Any]]
 # The fraction of a panel's height, at its foot, that is set aside for -inf.
 _STRIP = 0.12
 # The height of a row in inches, by its style.
-_HEIGHTS = {"bars": 3.1, "curve": 2.7, "difference": 1.6}
+_HEIGHTS = {"bars": 3.1, "curve": 2.4, "difference": 1.6}
 _MOST_TICKS = 5
 
 
@@ -41,7 +41,8 @@ class Panel(NamedTuple):
 
     Attributes:
         style: `bars` draws each interval as a bar. `curve` joins them into a band, and shares its
-            axis with the other curves. `difference` does so in a lower panel, with a line at 0.
+            axis with the curves that have its `ylabel`. `difference` does so in a lower panel, with
+            a line at 0.
         dotted: A second curve for each series, without intervals.
     """
 
@@ -65,18 +66,21 @@ def draw(
     rows = [shown for row in rows if (shown := [panel for panel in row if panel.points])]
     heights = [_HEIGHTS[row[0].style] for row in rows]
     figure = Figure(figsize=(12, 1.3 + sum(heights)), layout="constrained")
-    grid = figure.add_gridspec(len(rows), 1, height_ratios=heights)
-    columns = max(len(row) for row in rows if row[0].style != "bars" or row is rows[0])
+    columns = max((len(row) for row in rows if row[0].style != "bars"), default=1)
+    grid = figure.add_gridspec(len(rows), columns, height_ratios=heights)
     first: dict[str, Axes] = {}
     for index, row in enumerate(rows):
         has_bars = row[0].style == "bars"
-        cells = grid[index].subgridspec(1, len(row) if has_bars else columns)
+        own = grid[index, :].subgridspec(1, len(row)) if has_bars else None
         for column, panel in enumerate(row):
-            axes = figure.add_subplot(cells[column], sharey=first.get(panel.style))
+            axes = figure.add_subplot(
+                own[column] if own else grid[index, column],
+                sharey=None if has_bars else first.get(panel.ylabel),
+            )
             if has_bars:
                 _draw_bars(axes, panel, styles)
             else:
-                first.setdefault(panel.style, axes)
+                first.setdefault(panel.ylabel, axes)
                 _draw_curves(axes, panel, styles, is_leftmost=column == 0)
             axes.spines[["top", "right"]].set_visible(False)
             axes.grid(axis="y", color="0.92")

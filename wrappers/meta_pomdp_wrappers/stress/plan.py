@@ -52,14 +52,14 @@ class Plan:
         self._changes = Changes(scorer.pool, dynamics, disturbances)
         self.noisy_forms = {form: name for name in forms for form in forms[name]}
         self.runs: dict[RunName, Run] = {}
+        # The unchanged runs go first: they are the longest, and show a policy that cannot act.
         for name, seeds in methods.items():
             for method, members in ({name: seeds} | forms.get(name, {})).items():
                 for place, policy in enumerate(members):
                     self.runs[RunName(method, place, UNCHANGED)] = Run(policy)
-            for (setting, change), place in product(
-                self._changes.by_name.items(), range(len(seeds))
-            ):
-                self.runs[RunName(name, place, setting)] = Run(seeds[place], change)
+        for name, (setting, change) in product(methods, self._changes.by_name.items()):
+            for place, policy in enumerate(methods[name]):
+                self.runs[RunName(name, place, setting)] = Run(policy, change)
 
     @property
     def episodes(self) -> int:
@@ -99,6 +99,7 @@ class Plan:
             axes=self._changes.parameters.axes,
             values=gathered.values,
             remarks=tuple(self._changes.parameters.remarks),
+            pushed_at_start=gathered.pushed_at_start,
             is_meta_pomdp=any(result.is_meta_pomdp for result in results.values()),
         )
 
@@ -111,10 +112,11 @@ class _Gathered:
         self.values: dict[str, dict[str, dict[str, FloatArray]]] = {}
         self.notes: dict[str, tuple[str, ...]] = {}
         self.left_out: dict[str, str] = {}
+        self.pushed_at_start: dict[str, dict[str, float]] = {}
         self._settings = changes.settings
         self._episodes = episodes
         # For each setting, what the first method's returns are compared by.
-        self._baseline: dict[str, tuple[FloatArray, Kind, set[bool]]] = {}
+        self._baseline: dict[str, tuple[FloatArray, Kind]] = {}
 
     def add(self, method: str, runs: Mapping[str, list[RunScores]], *, is_given: bool) -> None:
         self.values[method] = {}
@@ -149,14 +151,15 @@ class _Gathered:
             self._add(method, change.section, setting, mean, note, level, returns)
         lowest = pooling.worst_tenth(returns, mean)
         self._add(method, Section.WORST_TENTH, setting, lowest, "", level)
-        first, pushes = next(iter(self.values)), {run.pushed_at_start for run in seeds}
+        if count := sum(run.pushed_at_start for run in seeds):
+            self.pushed_at_start.setdefault(setting, {})[method] = count / len(seeds)
+        first, at_start = next(iter(self.values)), self.pushed_at_start.get(setting, {})
         if method == first:
-            self._baseline[setting] = returns, mean.kind, pushes
-        elif setting in self._baseline:
-            theirs, kind, their_pushes = self._baseline[setting]
-            if len(pushes | their_pushes) == 1:  # Otherwise they did not meet the same pushes.
-                gap = pooling.difference(returns, theirs, (mean.kind, kind), is_meta_pomdp)
-                self._add(method, Section.DIFFERENCE, setting, gap, f"minus {first}", level)
+            self._baseline[setting] = returns, mean.kind
+        elif setting in self._baseline and pooling.met_the_same_pushes(at_start, method, first):
+            theirs, kind = self._baseline[setting]
+            gap = pooling.difference(returns, theirs, (mean.kind, kind), is_meta_pomdp)
+            self._add(method, Section.DIFFERENCE, setting, gap, f"minus {first}", level)
 
     def _add(
         self,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -46,6 +46,11 @@ def difference(
     is_censored = is_meta_pomdp and set(kinds) - {Kind.ESTIMATE, Kind.EXACT}
     mean = mean_over_seeds(values, minus)
     return qualified(mean, [Kind.CENSORED] if is_censored else [], is_meta_pomdp)
+
+
+def met_the_same_pushes(at_start: Mapping[str, float], *methods: str) -> bool:
+    """Takes the fraction of each method's seeds that were pushed in their first step."""
+    return {at_start.get(method, 0) for method in methods} in ({0}, {1})
 
 
 def push_note(runs: Sequence[RunScores], episodes: int) -> str:

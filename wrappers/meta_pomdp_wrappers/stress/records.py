@@ -21,6 +21,11 @@ def label(level: Any) -> str:
     return f"{level:.12g}" if isinstance(level, float) else str(level)
 
 
+def setting_name(key: str, level: Any, is_factor: bool) -> str:
+    """Returns the name of a change, such as `mass x 1.25` or `action_delay = 1`."""
+    return f"{key} {'x' if is_factor else '='} {label(level)}"
+
+
 class Section(StrEnum):
     """What a record measures."""
 

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 # The sections whose settings are the unchanged return and the changes of the task.
 _OF_RETURNS = (Section.DYNAMICS, Section.DISTURBANCE, Section.WORST_TENTH, Section.DIFFERENCE)
+_SHORT_NAME = 12
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,7 +50,9 @@ class StressReport(EvaluationReport):
         axes: For each of those keys, what its levels mean.
         values: `values[policy][section][setting]` has a row for each training seed and a column
             for each episode, wherever a record is their mean.
-        remarks: Sentences on how the arguments were read.
+        remarks: Sentences on the task's arguments, and on how the policies were run.
+        pushed_at_start: For a push that some episodes were too short to meet, the fraction of each
+            method's seeds that got it in their first step.
         is_meta_pomdp: Whether the task is a meta-POMDP, on which means have no interval.
     """
 
@@ -66,6 +69,7 @@ class StressReport(EvaluationReport):
     axes: dict[str, Axis] = field(default_factory=dict)
     values: dict[str, dict[str, dict[str, FloatArray]]] = field(default_factory=dict)
     remarks: tuple[str, ...] = ()
+    pushed_at_start: dict[str, dict[str, float]] = field(default_factory=dict)
     is_meta_pomdp: bool = False
 
     @property
@@ -102,6 +106,9 @@ class StressReport(EvaluationReport):
         kinds = [self.estimate(name, section, setting).kind for name in (policy, minus)]
         if section not in self.values[policy]:
             raise ValueError(f"section must be one of {list(map(str, self.values[policy]))}")
+        at_start = self.pushed_at_start.get(_name(setting), {})
+        if not pooling.met_the_same_pushes(at_start, policy, minus):
+            raise ValueError(f"{policy} and {minus} were pushed in different ways under {setting}")
         ours, theirs = (self.values[name][section][_name(setting)] for name in (policy, minus))
         return pooling.difference(ours, theirs, kinds, self.is_meta_pomdp)
 
@@ -160,7 +167,7 @@ class StressReport(EvaluationReport):
 
     def _returns_table(self, names: list[str]) -> Table:
         """Has a row for each change, and a column for each statistic of each method."""
-        cells, first = self._cells(), names[0]
+        cells, first = self._cells(), names[0] if len(names[0]) <= _SHORT_NAME else "the first"
         columns: list[tuple[str, Section | None, str]] = [
             *(("mean", None, name) for name in names),
             *((f"difference from {first}", Section.DIFFERENCE, name) for name in names[1:]),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import secrets
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, closing
+from contextlib import AbstractContextManager, closing, suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
@@ -12,10 +12,12 @@ import numpy as np
 
 from meta_pomdp_wrappers._utils import checks
 from meta_pomdp_wrappers._utils.checks import FloatArray, IntArray
+from meta_pomdp_wrappers._utils.errors import is_our_bug
 from meta_pomdp_wrappers._utils.workers import in_workers
 from meta_pomdp_wrappers.adversaries.takeaway import takeaway_cost
 from meta_pomdp_wrappers.disturbances.base import Disturbance, NoEffectError
 from meta_pomdp_wrappers.evaluation.environments import EnvPool
+from meta_pomdp_wrappers.evaluation.episodes import time_limit
 from meta_pomdp_wrappers.evaluation.estimates import Estimate, Kind
 from meta_pomdp_wrappers.evaluation.returns import META_POMDP_NOTE, ReturnMetric, ReturnReport
 from meta_pomdp_wrappers.evaluation.rewards import (
@@ -25,6 +27,7 @@ from meta_pomdp_wrappers.evaluation.rewards import (
     TermWeights,
 )
 from meta_pomdp_wrappers.evaluation.rollouts import (
+    LONG_STEPS,
     MAX_EPISODES,
     Progress,
     Rollouts,
@@ -36,9 +39,11 @@ from meta_pomdp_wrappers.policies.distributions import Moments
 from meta_pomdp_wrappers.policies.interfaces import PolicyLike
 from meta_pomdp_wrappers.stress.changes import Change
 from meta_pomdp_wrappers.stress.records import UNCHANGED, Section, label
+from meta_pomdp_wrappers.task_info import get_task_info
 
 Name = TypeVar("Name")
 
+NO_PUSH = "At some points, every episode ended before its first push."
 _TERM_WEIGHTS = (0.5, 1.5)
 _STEPS_AT_ONCE = 32
 
@@ -80,7 +85,7 @@ class RunScores:
         is_meta_pomdp: Whether the task is a meta-POMDP, on which means have no interval.
         left_out: What does not apply to the task, and why.
         left_out_for_policy: What does not apply to this policy, and why.
-        no_effect: Why the change did not take effect, if it did not.
+        no_effect: Why the change has no score, if it has none.
         notes: The sentences that `evaluate` would print under its table.
         pushed: The number of episodes that met a push, if the change pushes.
         pushed_at_start: Whether the episodes were too short for that, and were pushed at once.
@@ -108,7 +113,10 @@ class RewardChanges:
 
 
 class Scorer:
-    """Scores runs that all have the same start states. A worker process gets a copy of it."""
+    """Scores runs that all have the same start states. A worker process gets a copy of it.
+
+    `rewards` is for a stress test. A grid and a search have none, and score only the return.
+    """
 
     def __init__(
         self,
@@ -129,10 +137,13 @@ class Scorer:
 
     def measure_units(self, changes: Iterable[Change | None]) -> None:
         """Measures what a level of 1 means for these changes, ahead of all their runs."""
-        for kind in (kind for change in changes if change for kind in change.levels):
+        optional = {kind: c.is_optional for c in changes if c for kind in c.levels}
+        for kind, is_optional in optional.items():
             if kind.unit and kind not in self._units:
+                # An optional change then fails again in its runs, which are left out.
+                errors = [Exception] * is_optional
                 # Measuring may step the task, which must not set it apart from its copies.
-                with closing(self.pool.renewed()) as fresh:
+                with closing(self.pool.renewed()) as fresh, suppress(*errors):
                     self._units[kind] = kind.unit(fresh.first)
 
     def __call__(self, run: Run, progress: Progress | None = None) -> RunScores:
@@ -142,6 +153,11 @@ class Scorer:
             return self.score_change(run.policy, run.change, progress)
         except NoEffectError as error:
             return RunScores(no_effect=str(error))
+        # A task may refuse a random action, and a policy an observation that cannot occur.
+        except Exception as error:
+            if not run.change.is_optional or is_our_bug(error):
+                raise
+            return RunScores(no_effect=f"its run failed with {type(error).__name__}: {error}")
 
     def score_all(
         self, runs: Mapping[Name, Run], workers: int, progress: Progress | None
@@ -168,11 +184,17 @@ class Scorer:
         self, policy: PolicyLike, change: Change, progress: Progress | None = None
     ) -> RunScores:
         """Scores the return under one change. Raises `NoEffectError` if it took no effect."""
+        task, max_steps = self.pool.first, self.max_steps
+        if change.is_optional and not (
+            time_limit(task) or get_task_info(task).kind == "meta-pomdp"
+        ):
+            max_steps = min(max_steps, LONG_STEPS)  # A delay can keep a policy from its goal.
         with change.applied(self.pool, self._units) as (changed, pushes):
-            result = self._score_return(changed, policy, progress)
+            result = self._score_return(changed, policy, progress, max_steps)
         if pushes:
             result.pushed = min(sum(push.pushed_episodes for push in pushes), self.episodes)
-        if result.pushed != 0:
+        # In a grid or a search, points that were pushed in different ways would not compare.
+        if result.pushed != 0 or not self.rewards:
             return result
         if change.function:
             raise NoEffectError(
@@ -180,20 +202,20 @@ class Scorer:
                 "at_start=True"
             )
         with change.applied(self.pool, self._units, push_at_start=True) as (changed, _):
-            result = self._score_return(changed, policy, None)
+            result = self._score_return(changed, policy, None, max_steps)
         result.pushed, result.pushed_at_start = self.episodes, True
         return result
 
     def _rollouts(
-        self, pool: EnvPool, policy: PolicyLike, progress: Progress | None
+        self, pool: EnvPool, policy: PolicyLike, progress: Progress | None, max_steps: int
     ) -> AbstractContextManager[Rollouts]:
-        settings: dict[str, Any] = {"seed": self.seed, "max_steps": self.max_steps}
+        settings: dict[str, Any] = {"seed": self.seed, "max_steps": max_steps}
         return rollouts(pool, policy, episodes=self.episodes, progress=progress, **settings)
 
     def _score_return(
-        self, pool: EnvPool, policy: PolicyLike, progress: Progress | None
+        self, pool: EnvPool, policy: PolicyLike, progress: Progress | None, max_steps: int
     ) -> RunScores:
-        with self._rollouts(pool, policy, progress) as run:
+        with self._rollouts(pool, policy, progress, max_steps) as run:
             returns = ReturnMetric(run)
             run.feed([returns])
         return _with_return(returns.report())
@@ -202,7 +224,10 @@ class Scorer:
         """Scores one run on the unchanged task against every change of the reward."""
         assert self.rewards
         asked, widths = self.rewards, self.rewards.widths
-        with self._rollouts(self.pool, policy, progress) as run:
+        with (
+            Change().applied(self.pool, {}) as (pool, _),
+            self._rollouts(pool, policy, progress, self.max_steps) as run,
+        ):
             returns, takeaway = ReturnMetric(run, widths), _TakeawayMetric(run, widths)
             reward_set = _RewardSetOrTerms(asked.rewards, run.count)
             run.feed([returns, takeaway, reward_set])

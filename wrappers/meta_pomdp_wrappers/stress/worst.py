@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from itertools import product
+from typing import Any
 
 import numpy as np
 import scipy
 
 from meta_pomdp_wrappers._utils import checks
-from meta_pomdp_wrappers._utils.checks import FloatArray
 from meta_pomdp_wrappers._utils.documents import Document, Table
 from meta_pomdp_wrappers.evaluation.environments import EnvKwargs, EnvPool, EnvSource, spaces_of
 from meta_pomdp_wrappers.evaluation.estimates import Estimate, Kind
@@ -22,7 +22,7 @@ from meta_pomdp_wrappers.policies.adapt import as_policy
 from meta_pomdp_wrappers.policies.interfaces import PolicyLike
 from meta_pomdp_wrappers.stress.changes import Parameters, Ranges
 from meta_pomdp_wrappers.stress.records import cell
-from meta_pomdp_wrappers.stress.scores import Scorer
+from meta_pomdp_wrappers.stress.scores import NO_PUSH, Scorer
 
 # With two keys and the fresh episodes, this is a third of a 10 x 10 grid.
 POINTS_PER_KEY = 16
@@ -42,7 +42,7 @@ class WorstDynamics(EvaluationReport):
         tried: The levels and the mean return of each point of the search, in its order.
         task: The name of the task.
         seed: The seed that repeats the search.
-        remarks: Sentences on how the arguments were read.
+        remarks: Sentences on the task's arguments, and on how the policies were run.
     """
 
     factors: dict[str, float]
@@ -96,7 +96,8 @@ def worst_dynamics(
         env: As in `stress_test`.
         policy: One policy, of any kind that `evaluate` takes.
         ranges: Maps each key to `(low, high)`. A key is one that `stress_test` takes in `dynamics`,
-            such as `"mass"` or an argument of the task, or a kind of noise.
+            such as `"mass"` or an argument of the task, or in `disturbances`. Delays, and
+            arguments that are annotated as integers, take whole numbers.
         episodes: The number of episodes at each point, and of the fresh ones.
         seed: Makes the result repeat exactly. Without one, the result holds the one drawn.
         points: The most points to try; by default 16 for each key.
@@ -116,56 +117,55 @@ def worst_dynamics(
     with closing(EnvPool(env, env_kwargs)) as pool:
         scorer, parameters = Scorer(pool, episodes, seed, max_steps), Parameters(pool)
         policy = as_policy(policy, spaces_of(pool.first))
-        # The level between the ends shows a key that takes only whole numbers.
-        box = parameters.add_ranges(ranges, lambda a, b: (a, a + (b - a) / math.pi, b))
+        box = parameters.add_ranges(ranges, lambda *ends: ends)
         points = POINTS_PER_KEY * len(box) if points is None else points
         points = checks.integer("points", points, maximum=MAX_POINTS)
         scorer.measure_units([parameters.change({key: box[key][0] for key in box})])
-        tried: list[tuple[dict[str, float], float]] = []
-        runs = 0
+        casts: list[Any] = [round if parameters.is_whole(key) else float for key in box]
+        means: dict[tuple[float, ...], float] = {}
+        remarks = dict.fromkeys(parameters.remarks)
 
-        def score(levels: dict[str, float]) -> Estimate:
-            nonlocal runs
-            result = scorer.score_change(policy, parameters.change(levels), progress)
-            runs += 1 + result.pushed_at_start
+        def score(point: tuple[float, ...]) -> Estimate:
+            change = parameters.change(dict(zip(box, point, strict=True)))
+            result = scorer.score_change(policy, change, progress)
+            if result.pushed == 0:
+                remarks[NO_PUSH] = None
+            if math.isnan(result.scores[0].mean.value):
+                raise ValueError(f"the return is NaN where {list(box)} are {point}")
             return result.scores[0].mean
 
-        def mean_return(place: tuple[float, ...]) -> float:
-            ends = zip(box.items(), place, strict=True)
-            levels = {key: (1 - x) * along[0] + x * along[-1] for (key, along), x in ends}
-            tried.append((levels, mean := score(levels).value))
-            if math.isnan(mean):
-                raise ValueError(f"the return is NaN at {levels}; leave that point out of ranges")
-            return mean
+        def mean_return(place: Sequence[float]) -> float:
+            along = zip(np.clip(place, 0, 1).round(12), box.values(), casts, strict=True)
+            point = tuple(cast((1 - x) * low + x * high) for x, (low, high), cast in along)
+            if point not in means:
+                if len(means) == points:
+                    raise _BudgetSpentError
+                means[point] = score(point).value
+            return means[point]
 
-        _minimize(mean_return, len(box), points)
-        worst, _ = min(tried, key=lambda each: each[1])
-        seed = scorer.seed
+        with suppress(_BudgetSpentError):
+            _minimize(mean_return, len(box), points)
+        worst, seed = min(means, key=means.__getitem__), scorer.seed
         scorer.seed = int(np.random.SeedSequence(seed, spawn_key=(2,)).generate_state(1)[0])
-        estimate = score(worst)
-        spent, remarks = runs * scorer.episodes, tuple(parameters.remarks)
-        return WorstDynamics(worst, estimate, spent, tuple(tried), pool.task_name, seed, remarks)
+        return WorstDynamics(
+            factors=dict(zip(box, worst, strict=True)),
+            estimate=score(worst),
+            episodes=(len(means) + 1) * scorer.episodes,
+            tried=tuple((dict(zip(box, at, strict=True)), mean) for at, mean in means.items()),
+            task=pool.task_name,
+            seed=seed,
+            remarks=tuple(remarks),
+        )
 
 
 class _BudgetSpentError(Exception):
     """DIRECT's own limit is only checked after a round of calls."""
 
 
-def _minimize(function: Callable[[tuple[float, ...]], float], dimensions: int, calls: int) -> None:
-    """Calls `function` at up to `calls` distinct points of the unit cube, to find its minimum."""
-    seen: dict[tuple[float, ...], float] = {}
-
-    def once(x: FloatArray | tuple[float, ...]) -> float:
-        place = tuple(np.clip(x, 0, 1).round(12).tolist())
-        if place not in seen:
-            if len(seen) == calls:
-                raise _BudgetSpentError
-            seen[place] = function(place)
-        return seen[place]
-
-    with suppress(_BudgetSpentError):
-        # A return that falls steadily along each key is least in a corner.
-        if 2**dimensions <= calls / 2:
-            for corner in product((0.0, 1.0), repeat=dimensions):
-                once(corner)
-        scipy.optimize.direct(once, [(-_MARGIN, 1 + _MARGIN)] * dimensions, maxfun=10 * calls)
+def _minimize(function: Callable[[Sequence[float]], float], dimensions: int, points: int) -> None:
+    """Calls `function` in and around the unit cube, in search of its minimum."""
+    # A return that falls steadily along each key is least in a corner.
+    if 2**dimensions <= points / 2:
+        for corner in product((0.0, 1.0), repeat=dimensions):
+            function(corner)
+    scipy.optimize.direct(function, [(-_MARGIN, 1 + _MARGIN)] * dimensions, maxfun=10 * points)
