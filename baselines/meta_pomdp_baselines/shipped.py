@@ -17,6 +17,8 @@ _PACKAGE = Path(__file__).parent
 PUBLISHED = _PACKAGE / "results" if (_PACKAGE / "results").is_dir() else _PACKAGE.parent / "results"
 ACTORS = PUBLISHED / "fast" / "actors"
 SEARCHES = PUBLISHED / "search" / "policies"
+# The length of the runs behind the actors, all under the `fast` preset.
+STEPS = 1_000_000
 # On the command line, a pretrained agent's name starts with this.
 PREFIX = "pretrained:"
 

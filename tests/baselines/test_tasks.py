@@ -56,10 +56,10 @@ def test_another_id_gives_the_same_run_and_the_same_report(ours, entry_point, re
     train(tiny(env=ours, env_kwargs={"max_attempts": 7}), folders[0], steps=40)
     assert "regret" in train(tiny(env=mine), folders[1], steps=40).curve()
     assert result(folders[0]) == result(folders[1])
-    first, second = (Evaluation.open([folder]).score(20, seed=0) for folder in folders)
+    first, second = (Evaluation.open({"run": [folder]}).score(20, seed=0) for folder in folders)
     assert str(first) == str(second)
     if ours == VARIANT:
-        assert Evaluation.open([folders[1]], env=SEARCH).env_kwargs == {"max_attempts": 7}
+        assert Evaluation.open({"run": [folders[1]]}, env=SEARCH).env_kwargs == {"max_attempts": 7}
 
 
 def test_a_variant_that_observes_otherwise_is_not_scored_on_the_plain_search(

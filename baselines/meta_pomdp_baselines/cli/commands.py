@@ -1,5 +1,6 @@
 """The subcommands. Each imports its work only when it runs, so that `--help` stays quick."""
 
+import warnings
 from inspect import signature
 from pathlib import Path
 from typing import Any
@@ -76,7 +77,9 @@ def list_environments() -> None:
     rows = [("id", "observations", "actions", "optimum", "")]
     optima: dict[str | None, tuple[str, str]] = {None: ("-", "")}
     for env_id in registered_ids():
-        with make_env(env_id) as env:
+        # Gymnasium warns of each id that has a later version.
+        quiet = warnings.catch_warnings(action="ignore", category=DeprecationWarning)
+        with quiet, make_env(env_id) as env:
             search = meta_pomdp_id(env_id)
             if search not in optima:
                 optimum, gap = env.get_wrapper_attr("optimum"), optimum_gap(env)
@@ -138,7 +141,7 @@ def train(steps: int, out: Path, tensorboard: bool | None, **options: Any) -> No
 
 @cli.command(short_help="Score a run folder, an SB3 zip or a pretrained agent.")
 @click.argument("models", nargs=-1, type=_PATH)
-@click.option("--env", metavar="ID", help="The task. A file needs it.  [default: the run's]")
+@click.option("--env", metavar="ID", help="The task. A lone zip needs it.  [default: the run's]")
 @env_kwarg_option
 @click.option(
     "--episodes", type=count, help="Episodes to run.  [default: 10, or 1000 on a meta-POMDP]"
@@ -210,7 +213,7 @@ def evaluate(
     A model is a run folder, a Stable-Baselines3 (SB3) zip, the .npz file of a search, or a
     pretrained agent such as pretrained:search:MetaPOMDP/Maze-v0 or pretrained:sac:Hopper-v5. Add :3
     to that for another training seed, or :0-4 for five that are pooled. A run folder of RL
-    Baselines3 Zoo stands for its final model, and needs --env.
+    Baselines3 Zoo stands for its final model, with its statistics, frame stack and time feature.
 
     On a task with a hidden target (a meta-POMDP, or its MaxEnt variant), the command prints the
     attempts needed to hit the target. No code in a model's files is run unless you pass --trusted.
@@ -224,6 +227,7 @@ def evaluate(
 
     from meta_pomdp_baselines.cli.models import files_of, find_methods
     from meta_pomdp_baselines.cli.scoring import Evaluation
+    from meta_pomdp_baselines.reporting.stress import noting_determinism
 
     methods = find_methods(models, named)
     paths = [path for seeds in methods.values() for path in seeds]
@@ -252,6 +256,8 @@ def evaluate(
         report = evaluation.worst(episodes, seed, worst)
     else:
         report = evaluation.score(episodes, seed)
+    if stress or grid or worst:
+        report = noting_determinism(report, options["deterministic"])
     click.echo(report)
     if json_path:
         json_path.write_text(report.to_json() + "\n", encoding="utf-8")
@@ -401,13 +407,17 @@ def report(
 @click.option(
     "--preset",
     type=click.Choice(PRESETS),
-    help="The hyperparameters of the MuJoCo agents.  [default: fast for walking, otherwise paper]",
+    help="The hyperparameters of the MuJoCo agents.  [default: fast for walking and stress, "
+    "otherwise paper]",
 )
-@click.option("--workers", type=count, help="Training runs at a time.  [default: one per core]")
+@click.option("--workers", type=count, help="Processes at a time.  [default: one per core]")
+@click.option(
+    "--zoo", type=_FOLDER, help="For zoo, your copy of the repository DLR-RM/rl-trained-agents."
+)
 def reproduce(figure: str, out: Path, redraw: bool, source: Path | None, **options: Any) -> None:
     """Run the experiment behind FIGURE, print its table, and save its picture and CSV files.
 
-    FIGURE is 1 to 8, walking, search, continuous, tabular, stress or adversary. By default 8,
+    FIGURE is 1 to 8, walking, search, continuous, tabular, stress, zoo or adversary. By default 8,
     walking, stress and adversary train for a million steps per run, which takes hours under the
     fast preset and days under the paper's. Repeat the command to resume it.
     """

@@ -26,8 +26,7 @@ def find_methods(models: Sequence[Path], named: Sequence[str]) -> dict[str, list
     """
     methods: dict[str, list[Path]] = {}
     for model in models:
-        seeds = _seeds(model)
-        methods.setdefault(str(model if len(seeds) > 1 else seeds[0]), []).extend(seeds)
+        methods.setdefault(str(model), []).extend(_seeds(model))
     for pair in named:
         name, _, pattern = pair.partition("=")
         if not (name and pattern):

@@ -39,13 +39,13 @@ def keywords(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...])
             table = table.setdefault(parent, {}) if isinstance(table, dict) else None
         if not isinstance(table, dict) or leaf in table:
             raise click.BadParameter(f"{key} is given twice")
-        table[leaf] = _value(text)
+        table[leaf] = read_value(text)
         if leaf.endswith("_kwargs") and not isinstance(table[leaf], dict | None):
             raise click.BadParameter(f"give each entry of {key} as {key}.NAME=VALUE, got {text!r}")
     return result
 
 
-def _value(text: str) -> Any:
+def read_value(text: str) -> Any:
     """Reads TOML's and Python's literals alike, so that `False` never arrives as truthy text."""
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]

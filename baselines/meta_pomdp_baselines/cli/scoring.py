@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import logging
+import sys
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -12,12 +14,12 @@ from typing import Any
 
 from meta_pomdp_baselines.cli.models import pretrained_run
 from meta_pomdp_baselines.models import load_policy
+from meta_pomdp_baselines.models.zoo import zoo_env_id
 from meta_pomdp_baselines.reporting.stress import EPISODES, announce, episode_bar
 from meta_pomdp_baselines.runs import RunFolder, RunSettings
 from meta_pomdp_baselines.runs.settings import default_temperature
 from meta_pomdp_baselines.shipped import pretrained
 from meta_pomdp_baselines.tasks import RegretTask, at_temperature, find_meta_pomdp, registered_info
-from meta_pomdp_baselines.video import record_video
 from meta_pomdp_gym import expected_attempts
 from meta_pomdp_gym.solvers.policy_tables import NotTabularError
 from meta_pomdp_wrappers import evaluate, evaluate_regret, get_task_info
@@ -27,7 +29,11 @@ from meta_pomdp_wrappers.evaluation.environments import bare_id, make_env
 from meta_pomdp_wrappers.evaluation.report import EvaluationReport
 from meta_pomdp_wrappers.evaluation.rollouts import Progress
 from meta_pomdp_wrappers.policies.adapt import policy_notes
-from meta_pomdp_wrappers.policies.interfaces import DistributionPolicy, MemoryPolicy
+from meta_pomdp_wrappers.policies.interfaces import (
+    DistributionPolicy,
+    MemoryPolicy,
+    TaskAwarePolicy,
+)
 from meta_pomdp_wrappers.stress.changes import Ranges
 from meta_pomdp_wrappers.stress.grid import POINTS, GridReport, dynamics_grid
 from meta_pomdp_wrappers.stress.report import StressReport
@@ -71,9 +77,13 @@ class Evaluation:
 
         policies = {name: list(map(load, seeds)) for name, seeds in methods.items()}
         named = [run.env_id(env) for run in runs.values()]
+        of_zoo = [] if env else [each for each in map(zoo_env_id, paths) if each]
+        named += of_zoo
         env = _agreed("--env", named + [env or each.env for each in shipped.values()], env)
         if env is None:
             raise ValueError(f"{paths[0]} does not record its task; name it with --env")
+        if of_zoo:
+            _require_task(env)
         trained = [*(run.settings for run in runs.values()), *shipped.values()]
         related = [(settings, _kwargs_for(env, settings)) for settings in trained]
         own = [(settings, kwargs) for settings, kwargs in related if kwargs is not None]
@@ -133,6 +143,8 @@ class Evaluation:
 
     def record(self, path: Path, seed: int) -> str:
         """Saves a video of the first policy, and returns a sentence on what it shows."""
+        from meta_pomdp_baselines.video import record_video
+
         clip = record_video(self.env, self.first, path, seed=seed, env_kwargs=self.env_kwargs)
         what = "an episode of" if clip.is_whole else "an episode's first"
         return f"Wrote {path}: {what} {clip.steps:,} steps, with a return of {clip.reward:.1f}."
@@ -152,6 +164,8 @@ class Evaluation:
         options: dict[str, Any] = {"episodes": episodes, "seed": seed, "env_kwargs": kwargs}
         with episode_bar(episodes) as bar:
             report = evaluate_regret(env, policy, progress=bar.update, solve=True, **options)
+        if isinstance(policy, TaskAwarePolicy):  # It has no table of actions.
+            return report
         with make_env(env, **kwargs) as task, suppress(NotTabularError):
             exact = expected_attempts(task, policy)
             # The other notes are on an interval, which an exact value lacks.
@@ -163,7 +177,9 @@ class Evaluation:
 def _announced_later(episodes: int) -> Iterator[Progress]:
     """Announces the episodes once the first has ended, so that bad input gets its one line."""
     with episode_bar(episodes) as bar:
-        announce_once = cache(partial(announce, episodes))
+        announce_once = cache(
+            partial(print, f"Running up to {episodes:,} episodes.", file=sys.stderr)
+        )
         yield lambda count: (announce_once(), bar.update(count))
 
 
@@ -173,6 +189,15 @@ def _pretrained_policy(
     if vec_normalize:
         raise ValueError("a pretrained agent takes raw observations; leave out --vec-normalize")
     return pretrained(run.agent, run.env, run.seed, deterministic=deterministic)
+
+
+def _require_task(env: str) -> None:
+    """Most of the zoo's agents were trained on versions of their tasks that no longer exist."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            make_env(env).close()
+    except ValueError as error:
+        raise ValueError(f"name a task with --env in place of the zoo's: {error}") from None
 
 
 def _agreed(flag: str, values: list[Any], fallback: Any) -> Any:

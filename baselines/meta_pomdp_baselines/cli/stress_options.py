@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from meta_pomdp_baselines.cli.options import keywords
+from meta_pomdp_baselines.cli.options import keywords, read_value
 
 
 def _levels(
@@ -14,8 +14,12 @@ def _levels(
     """Reads KEY=LEVELS flags. With none, the defaults apply, and the word `none` turns them off."""
     if pairs == ("none",):
         return {}
-    given = keywords(ctx, param, pairs).items()
-    return {k: list(v) if isinstance(v, list | tuple) else [v] for k, v in given} or None
+    given = keywords(ctx, param, pairs)
+    for key, value in given.items():
+        if isinstance(value, str):  # Words such as false,true are no literal as a whole.
+            value = [read_value(word.strip()) for word in value.split(",") if word.strip()]
+        given[key] = list(value) if isinstance(value, list | tuple) else [value]
+    return given or None
 
 
 def ranges_option(flag: str, help_text: str) -> Callable[..., Any]:
@@ -49,8 +53,8 @@ _STRESS_OPTIONS = (
     click.option(
         "--workers",
         type=click.IntRange(1),
-        help="Processes that run episodes. The numbers do not depend on it.  [default: one per "
-        "core]",
+        help="Processes for a stress test or a grid. The numbers do not depend on it.  [default: "
+        "one per core]",
     ),
 )
 

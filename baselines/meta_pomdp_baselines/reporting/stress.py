@@ -7,26 +7,25 @@ import logging
 import pickle
 import sys
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError, as_completed
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 from tqdm import tqdm
 
 from meta_pomdp_baselines.models import load_policy
-from meta_pomdp_baselines.reporting.groups import Group
-from meta_pomdp_baselines.reporting.report import summarize
+from meta_pomdp_baselines.reporting.groups import Group, group_runs
 from meta_pomdp_baselines.reporting.score_files import ScoreFiles
 from meta_pomdp_baselines.runs.settings import default_temperature
 from meta_pomdp_baselines.sweeps.pools import connected
 from meta_pomdp_baselines.tasks import at_temperature
-from meta_pomdp_wrappers import StressReport
+from meta_pomdp_wrappers import GridReport, StressReport, WorstDynamics
 from meta_pomdp_wrappers._utils import checks
 from meta_pomdp_wrappers._utils.workers import count_workers, pickled
 from meta_pomdp_wrappers.evaluation.environments import bare_id
@@ -34,6 +33,8 @@ from meta_pomdp_wrappers.stress.changes import Disturbances
 from meta_pomdp_wrappers.stress.plan import Plan, RunName
 from meta_pomdp_wrappers.stress.run import planned
 from meta_pomdp_wrappers.stress.scores import Run, RunScores
+
+Remarked = TypeVar("Remarked", StressReport, GridReport, WorstDynamics)
 
 EPISODES = 10
 SCORES_FOLDER = "scores"
@@ -100,9 +101,7 @@ def stress_runs(
     workers, seed = count_workers(workers), checks.integer("seed", seed, minimum=0)
     if isinstance(dynamics, Mapping) and any(map(callable, dynamics.values())):
         raise TypeError("dynamics cannot hold a function here, since its scores could go stale")
-    summary = summarize(*folders)
-    for reason in summary.left_out:
-        _logger.warning("Left out: %s", reason)
+    groups = _groups_with_models(folders)
     options: dict[str, Any] = {
         "episodes": episodes,
         "seed": seed,
@@ -112,7 +111,7 @@ def stress_runs(
     files = ScoreFiles(None if out is None else Path(out, SCORES_FOLDER))
     with ExitStack() as cleanup:
         plans, keys = {}, {}
-        for name, task in _tasks(summary.groups, env, dict(env_kwargs or {})).items():
+        for name, task in _tasks(groups, env, dict(env_kwargs or {})).items():
             models = _models(task.groups)
             policies = {
                 method: [load_policy(path, deterministic=deterministic) for path in paths]
@@ -138,11 +137,18 @@ def stress_runs(
                 results = plan.scorer.score_all(missing, workers, bar.update)
             for run, result in results:
                 scores[name][run] = result
-                files.write(keys[name][run], result)
-            reports[name] = plan.report(scores[name])
+                if result.scores:  # A failure may not come again.
+                    files.write(keys[name][run], result)
+            reports[name] = noting_determinism(plan.report(scores[name]), deterministic)
             if out is not None:
                 _save(reports[name], Path(out), name)
     return reports
+
+
+def noting_determinism(report: Remarked, deterministic: bool) -> Remarked:
+    """Adds a remark if the models were loaded to act without their noise."""
+    remarks = (*report.remarks, *["Each model acted without its noise."] * deterministic)
+    return replace(report, remarks=remarks)
 
 
 def announce(episodes: int, done: int = 0) -> None:
@@ -154,6 +160,24 @@ def announce(episodes: int, done: int = 0) -> None:
 def episode_bar(episodes: int, is_shown: bool = True) -> tqdm[Any]:
     """Returns a progress bar, which shows only in a terminal."""
     return tqdm(total=episodes, unit="episode", disable=None if is_shown else True, leave=False)
+
+
+def _groups_with_models(folders: Sequence[str | PathLike[str]]) -> list[Group]:
+    """Returns the groups of `summarize`, without the runs whose model is gone."""
+    groups, left_out = group_runs(map(Path, folders))
+    for group in groups:
+        for run in list(group.runs):
+            try:
+                _ = run.model_path
+            except FileNotFoundError as error:
+                group.runs.remove(run)
+                left_out.append(str(error))
+    if not any(group.runs for group in groups):
+        cause = left_out[0] if left_out else "for other models, use meta-pomdp evaluate --stress"
+        raise ValueError(f"there is no finished run in {', '.join(map(str, folders))}: {cause}")
+    for reason in left_out:
+        _logger.warning("Left out: %s", reason)
+    return [group for group in groups if group.runs]
 
 
 def _tasks(groups: list[Group], env: str | None, given: dict[str, Any]) -> dict[str, _Task]:

@@ -1,4 +1,4 @@
-"""The paper's eight figures and six results of our own, in one table."""
+"""The paper's eight figures and seven results of our own, in one table."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,6 +13,7 @@ from meta_pomdp_baselines.reproduce import (
     search,
     stress,
     tabular,
+    zoo,
 )
 from meta_pomdp_baselines.reproduce.series import Shown, Table
 
@@ -33,7 +34,7 @@ class Experiment:
     preset: str | None = None
 
 
-# Figure 8, `stress` and `adversary` share their runs, so they share this default.
+# Figure 8 and `adversary` share their runs, so they share this default.
 FIGURE8_PRESET = "paper"
 
 # A figure's name is also that of its picture.
@@ -46,7 +47,7 @@ FIGURES = {
     "figure6": Experiment(robust_sets.run_figure6, robust_sets.show_figure6),
     "figure7": Experiment(bandits.run_figure7, bandits.show_figure7),
     "figure8": Experiment(
-        partial(stress.run, locomotion.FIGURE8), locomotion.show_figure8, FIGURE8_PRESET
+        partial(locomotion.train, locomotion.FIGURE8), locomotion.show_figure8, FIGURE8_PRESET
     ),
     "walking": Experiment(
         partial(locomotion.train, locomotion.WALKING), locomotion.show_walking, "fast"
@@ -54,7 +55,8 @@ FIGURES = {
     "continuous": Experiment(continuous.run, continuous.show),
     "tabular": Experiment(tabular.run, tabular.show),
     "search": Experiment(search.run, search.show),
-    "stress": Experiment(partial(stress.run, stress.STRESSED), stress.show, FIGURE8_PRESET),
+    "stress": Experiment(stress.run, stress.show, "fast"),
+    "zoo": Experiment(zoo.run, zoo.show),
     "adversary": Experiment(
         partial(locomotion.train, locomotion.ADVERSARY), locomotion.show_adversary, FIGURE8_PRESET
     ),

@@ -26,6 +26,7 @@ from meta_pomdp_baselines.reproduce.training import (
 from meta_pomdp_baselines.runs import RunFolder, RunSettings
 from meta_pomdp_baselines.runs.csv_files import read_rows, write_rows
 from meta_pomdp_baselines.runs.folder import CURVE_NAME, result_file
+from meta_pomdp_baselines.shipped import STEPS
 from meta_pomdp_baselines.sweeps import Job
 from meta_pomdp_wrappers._utils import checks
 from meta_pomdp_wrappers._utils.display import COLOURS
@@ -72,19 +73,23 @@ def train(
     out: Path,
     *,
     preset: str,
-    steps: int = 1_000_000,
+    steps: int = STEPS,
     seeds: int = 5,
     workers: int | None = None,
-) -> list[Job]:
-    """Trains and records each pair, all of one seed before the next, and returns the jobs."""
+) -> None:
+    """Trains and records each pair, all of one seed before the next."""
     jobs = [
         Job(RunSettings(agent, env, seed, eval_episodes=EPISODES, preset=preset), steps)
         for seed in range(checks.integer("seeds", seeds))
         for env, agent in pairs
     ]
+    train_jobs(jobs, out, preset, workers)
+
+
+def train_jobs(jobs: Sequence[Job], out: Path, preset: str, workers: int | None) -> None:
+    """Trains and records each job of one preset that has no curve in `out`."""
     folder = preset_folder(out, preset)
     train_and_record(jobs, folder / "runs", folder / "curves", partial(record, out=out), workers)
-    return jobs
 
 
 def record(run: RunFolder, out: Path) -> None:

@@ -87,11 +87,14 @@ def recorded_seeds(folder: Path, env: str, agent: str) -> list[int]:
     return [int(match[1]) for match in matches if match]
 
 
+def run_file(folder: Path, env: str, agent: str, seed: int) -> Path:
+    """Returns the path of one run's CSV file."""
+    return folder / f"{_prefix(env, agent)}{seed}.csv"
+
+
 def _find_files(folder: Path, pairs: Sequence[Pair]) -> dict[Pair, list[Path]]:
     last = max((seed for pair in pairs for seed in recorded_seeds(folder, *pair)), default=0)
-    files = {
-        pair: [folder / f"{_prefix(*pair)}{seed}.csv" for seed in range(last + 1)] for pair in pairs
-    }
+    files = {pair: [run_file(folder, *pair, seed) for seed in range(last + 1)] for pair in pairs}
     if absent := [path.stem for paths in files.values() for path in paths if not path.is_file()]:
         more = f" and {len(absent) - 8} more" if len(absent) > 8 else ""
         raise ValueError(f"{folder} lacks the runs {', '.join(absent[:8])}{more}")

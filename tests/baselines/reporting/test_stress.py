@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from meta_pomdp_baselines.cli import main
+from meta_pomdp_baselines.cli import cli, main
 from meta_pomdp_baselines.models import load_policy
 from meta_pomdp_baselines.reporting import stress_runs, summarize
 from meta_pomdp_baselines.runs import RunSettings, train
@@ -88,6 +88,24 @@ def test_runs_of_other_arguments_get_a_report_of_their_own_unless_one_task_is_na
     assert (len(together.policies), together.temperature) == (3, 0.2)
 
 
+def test_a_run_without_its_model_is_left_out_and_the_report_says_how_it_was_made(runs, caplog):
+    (runs / "sac1/model.zip").unlink()
+    (report,) = stress_runs(runs, deterministic=True, **CHANGES).values()
+    assert (report.training_seeds["sac"], report.training_seeds["svg"]) == (1, 2)
+    assert "sac1 has no model.zip" in caplog.text
+    assert report.remarks == (
+        "The unchanged task has max_episode_steps=5.",
+        "Each model acted without its noise.",
+    )
+
+
+def test_words_between_commas_are_separate_levels():
+    flags = ["runs", "--dynamics=wind=false,true", "--dynamics=map=a,b", "--disturbance=none"]
+    given = cli.get_command(None, "report").make_context("report", flags).params
+    assert given["dynamics"] == {"wind": [False, True], "map": ["a", "b"]}
+    assert given["disturbances"] == {}
+
+
 def test_a_dask_cluster_gives_the_same_numbers(runs, expected, tmp_path):
     with loopback_cluster(tmp_path, workers=1) as (_, address):
         (report,) = stress_runs(runs, scheduler=address, **CHANGES).values()
@@ -115,6 +133,8 @@ def test_the_summary_of_runs_saves_as_a_table(trained, tmp_path):
         ("report {runs} --stress --disturbance lag=1", "got 'lag'"),
         ("report {runs} --stress --disturbance action_delay=-1", "at least 0"),
         ("report {runs} --stress --dynamics length=1,2", "'length' is neither"),
+        ("report {runs} --stress --dynamics g=5..15", "not text: '5..15'"),
+        ("report {runs} --stress --dynamics gravity=2", "its arguments are render_mode, g"),
         ("report {runs} --stress --dynamics g=[]", "is empty"),
         ("report {runs} --stress --workers 2 --scheduler nowhere", "workers is for this machine"),
         ("report {runs} --episodes 3", "--episodes needs --stress"),
@@ -144,7 +164,7 @@ def test_evaluate_draws_a_grid_and_searches_a_box(trained, tmp_path, capsys):
     main([*model, "--grid=g=5,15", "--grid=action_noise=0,1", f"--plot={tmp_path}/a.png"])
     main([*model, "--worst=g=5,15"])
     printed = capsys.readouterr()
-    assert printed.err.splitlines() == ["Running 100 episodes.", "Running 17 episodes."]
+    assert printed.err.splitlines() == ["Running up to 100 episodes.", "Running up to 17 episodes."]
     assert "worst cell" in printed.out
     assert "16 points and 17 episodes" in printed.out
     assert (tmp_path / "a.png").exists()

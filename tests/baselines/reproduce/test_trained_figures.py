@@ -4,6 +4,7 @@ from functools import partial
 
 import pytest
 
+from meta_pomdp_baselines import pretrained
 from meta_pomdp_baselines.cli import main
 from meta_pomdp_baselines.models.actors import ActorPolicy
 from meta_pomdp_baselines.reproduce import FIGURES, locomotion, stress, training
@@ -16,7 +17,6 @@ HOPPER = ("Hopper-v5",)
 RUNS = [
     ("figure8", locomotion, "FIGURE8"),
     ("walking", locomotion, "WALKING"),
-    ("stress", stress, "STRESSED"),
 ]
 NUMBERS = dict.fromkeys(("return", "entropy", "worst_case"), float)
 
@@ -35,9 +35,9 @@ def tables(figure, results):
     return FIGURES[figure].show(results)[1]
 
 
-def final_return(figure, results, agent):
+def final_return(figure, results, agent, column="return"):
     header, *rows = tables(figure, results)[0]
-    return float(next(row for row in rows if row[1] == agent)[header.index("return")])
+    return float(next(row for row in rows if row[1] == agent)[header.index(column)])
 
 
 @pytest.fixture(scope="module")
@@ -55,7 +55,17 @@ def trained(tmp_path_factory):
             run = partial(FIGURES[figure].run.func, pairs)
             patch.setitem(FIGURES, figure, replace(FIGURES[figure], run=run))
         for figure in ("stress", "8", "adversary"):
-            main(["reproduce", figure, "--steps", "20", "--seeds", "1", "--out", str(out)])
+            main(
+                [
+                    "reproduce",
+                    figure,
+                    "--steps=20",
+                    "--seeds=1",
+                    "--preset=paper",
+                    "--workers=1",
+                    f"--out={out}",
+                ]
+            )
         shutil.rmtree(out / "runs")
         yield out
 
@@ -68,7 +78,7 @@ def results(trained, tmp_path):
 def test_each_run_leaves_its_curve_and_each_figure_its_picture(trained):
     assert {path.stem for path in trained.glob("*.png")} == {"figure8", "stress", "adversary"}
     assert len(list(trained.glob("curves/*.csv"))) == 5
-    assert len(list(trained.glob("stress/*.csv"))) == 2
+    assert len(list(trained.glob("stress/*.csv"))) == 5
     last = read_rows(trained / "curves/Hopper-v5_sac_seed0.csv", NUMBERS)[-1]
     assert last["worst_case"] == pytest.approx(last["return"] + 0.2 * last["entropy"])
     assert final_return("figure8", trained, "SAC") == pytest.approx(last["return"], abs=0.05)
@@ -87,7 +97,31 @@ def test_the_legend_names_each_agent_and_minus_infinity_is_written_out(trained):
 
 def test_the_stress_report_is_of_the_policy_that_ends_the_curve(trained):
     curve = read_rows(trained / "curves/Hopper-v5_td3_seed0.csv", NUMBERS)
-    assert final_return("stress", trained, "TD3") == pytest.approx(curve[-1]["return"], abs=0.05)
+    row = read_rows(trained / "stress/Hopper-v5_td3_seed0.csv", {"value": float})[0]
+    assert (row["setting"], row["value"]) == (
+        "return",
+        pytest.approx(curve[-1]["return"], abs=0.05),
+    )
+    shown = final_return("stress", trained, "TD3", "unchanged")
+    assert shown == pytest.approx(row["value"], rel=0.005)
+
+
+def test_the_two_further_kinds_of_sac_are_trained_as_their_labels_say(trained):
+    hot, randomized = (
+        RunFolder(*trained.glob(f"{name}/runs/H*")) for name in list(stress.METHODS)[3:]
+    )
+    assert hot.record.hyperparameters["ent_coef"] == 0.6
+    assert randomized.settings.randomize["mass"] == [0.75, 1.25]
+
+
+def test_pretrained_agents_are_not_trained_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(stress, "METHODS", {"sac": stress.METHODS["sac"]})
+    monkeypatch.setattr(stress, "ENVS", HOPPER)
+    monkeypatch.setattr(stress, "record", lambda *arguments: scored.append(arguments[1]))
+    scored = []
+    stress.run(tmp_path, preset="fast", seeds=2)
+    assert (scored[1].weights[0] == pretrained("sac", "Hopper-v5", 1).weights[0]).all()
+    assert not list(tmp_path.rglob("run.json"))
 
 
 def test_the_fast_preset_keeps_its_files_apart_and_walking_shares_them(
@@ -107,8 +141,8 @@ def test_the_fast_preset_keeps_its_files_apart_and_walking_shares_them(
     main(["reproduce", "8", "--preset=fast", *scale])
     assert not run.path.exists()
     assert text_table(tables("figure8", results / "fast")[0]) in capsys.readouterr().out
-    main(["reproduce", "stress", "--preset=fast", f"--from={results}", f"--out={results}"])
-    assert text_table(tables("stress", results / "fast")[0]) in capsys.readouterr().out
+    main(["reproduce", "stress", "--preset=paper", f"--from={results}", f"--out={results}"])
+    assert text_table(tables("stress", results)[0]) in capsys.readouterr().out
     assert tables("figure8", results) == before
 
 
@@ -117,9 +151,9 @@ def test_no_fraction_is_given_of_a_return_that_is_not_positive(results):
     rows = read_rows(path, {})
     rows[0]["value"] = -1
     write_rows(path, rows)
-    *_, sac, td3 = tables("stress", results)[1]
-    assert float(sac[-1]) > 0
-    assert td3[-1] == "-"
+    _, sac, _, td3, *_ = tables("stress", results)[1]
+    assert float(sac[2]) > 0
+    assert td3[2:] == ["-"] * 4
 
 
 def test_a_recorded_run_is_not_repeated_and_a_longer_one_is_kept(results):

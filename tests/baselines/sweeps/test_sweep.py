@@ -160,7 +160,7 @@ def test_by_default_there_is_a_process_for_each_usable_core(tmp_path, monkeypatc
         together.wait()
         return Outcome(job, "trained", threading.current_thread().name)
 
-    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: {0, 5, 7}, raising=False)
+    monkeypatch.setattr("loky.cpu_count", lambda: 3)  # It heeds affinities and cgroup quotas.
     monkeypatch.setattr(pools, "run_job", run_job)
     outcomes = sweep([Job(tiny(seed=seed), 1) for seed in range(9)], tmp_path)
     assert all(outcome.finished for outcome in outcomes)
