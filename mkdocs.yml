@@ -16,6 +16,7 @@ nav:
       - Use another RL library: how-to/use-another-library.md
       - Score an SB3 model: how-to/score-an-sb3-model.md
       - Score a torch policy: how-to/score-a-torch-policy.md
+      - Report robustness: how-to/report-robustness.md
       - Hide your task's goal: how-to/wrap-your-task.md
       - Train against an adversary: how-to/train-against-an-adversary.md
       - Hedge among rewards: how-to/choose-among-rewards.md

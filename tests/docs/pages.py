@@ -2,6 +2,7 @@
 
 import doctest
 import re
+import shlex
 import textwrap
 from pathlib import Path
 
@@ -45,3 +46,11 @@ def run(page):
             if not any(mark in source for mark in NOT_RUN):
                 exec(code, names)
     return names
+
+
+def commands(page):
+    """Yields the arguments of each `meta-pomdp` command on a page."""
+    for _, block in fenced(page, "console"):
+        for line in block.replace("\\\n", " ").splitlines():
+            if line.removeprefix("$ ").startswith("meta-pomdp "):
+                yield shlex.split(line.removeprefix("$ "), comments=True)[1:]

@@ -2,6 +2,7 @@
 
 import math
 import sys
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -12,7 +13,8 @@ import meta_pomdp_gym as mpg
 import meta_pomdp_wrappers as mpw
 from meta_pomdp_baselines.cli import main
 from meta_pomdp_baselines.models import load_policy
-from tests.docs.pages import HOW_TOS, ROOT, fenced, run
+from meta_pomdp_baselines.runs import train
+from tests.docs.pages import HOW_TOS, ROOT, commands, fenced, run
 
 
 @pytest.fixture
@@ -126,3 +128,23 @@ def test_choose_among_rewards(page):
         grid, mpw.TabularPolicy(best.policy), rewards, episodes=500, seed=0
     )
     assert acted.worst_case.low < best.value < acted.worst_case.high
+
+
+def test_report_robustness(monkeypatch, capsys):
+    def in_this_process(jobs, out, **options):
+        for job in jobs:
+            train(job.settings, out / job.name, steps=job.steps)
+        return []
+
+    monkeypatch.setattr("meta_pomdp_baselines.sweeps.sweep", in_this_process)
+    text = HOW_TOS / "report-robustness.md"
+    Path("pendulum.toml").write_text(next(fenced(text, "toml"))[1].replace("0-4", "0-1"))
+    small = "--steps=8 --eval-episodes=1 --env-kwarg=max_episode_steps=4"
+    small += " --sb3-kwarg=buffer_size=100 --sb3-kwarg=policy_kwargs.net_arch=[8]"
+    for name, *flags in list(commands(text))[:6]:
+        flags = [flag.replace("0-4", "0-1") for flag in flags]
+        main([name, *flags, *(small if name == "sweep" else "--episodes=2 --workers=1").split()])
+    header = next(line for line in text.read_text().splitlines() if line.startswith("|"))
+    assert header in Path("pendulum/stress/Pendulum-v1.md").read_text()
+    assert "mass x 1.25" in Path("hopper/stress/Hopper-v5.tex").read_text()
+    assert "2 of sac, 2 of sac randomized(mass=0.75..1.25), 2 of td3" in capsys.readouterr().out

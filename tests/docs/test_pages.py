@@ -1,22 +1,13 @@
 """The examples of the README and the manual. The how-tos run in `test_how_tos.py`."""
 
-import shlex
-
 import pytest
 
 from meta_pomdp_baselines.cli import cli
-from tests.docs.pages import HOW_TOS, PAGES, ROOT, fenced, run
+from tests.docs.pages import HOW_TOS, PAGES, ROOT, commands, fenced, run
 
 
 def each(pages):
     return pytest.mark.parametrize("page", pages, ids=lambda page: str(page.relative_to(ROOT)))
-
-
-def commands(page):
-    for _, block in fenced(page, "console"):
-        for line in block.replace("\\\n", " ").splitlines():
-            if line.removeprefix("$ ").startswith("meta-pomdp "):
-                yield shlex.split(line.removeprefix("$ "), comments=True)[1:]
 
 
 @each([page for page in PAGES if any(fenced(page, "python")) and page.parent != HOW_TOS])
