@@ -60,11 +60,17 @@ class Change:
 
     @contextmanager
     def applied(
-        self, pool: EnvPool, units: Mapping[Disturbance, Any], *, push_at_start: bool = False
+        self,
+        pool: EnvPool,
+        units: Mapping[Disturbance, Any],
+        *,
+        push_at_start: bool = False,
+        is_run: bool = True,
     ) -> Iterator[tuple[EnvPool, list[Push]]]:
         """Yields a pool of changed environments, and afterwards takes the change out of them.
 
-        The list that comes with it collects each `Push` that the change adds.
+        The list that comes with it collects each `Push` that the change adds. Without `is_run`
+        nothing is stepped, so the pool's own environments serve wherever they can.
         """
         pushes: list[Push] = []
 
@@ -82,13 +88,13 @@ class Change:
 
         with ExitStack() as undo:
             # A user's function may edit its environments for good.
-            if self.arguments or self.function or not pool.resets_fully:
+            if self.arguments or self.function or (is_run and not pool.resets_fully):
                 pool = undo.enter_context(closing(pool.renewed(**self.arguments)))
             yield pool.wrapped(wrap), pushes
 
     def check(self, pool: EnvPool) -> None:
         """Raises now whatever the change would raise at the start of its run."""
-        with self.applied(pool, {}) as (changed, _):
+        with self.applied(pool, {}, is_run=False) as (changed, _):
             changed.take(1)
 
     def _by_function(self, env: Env, is_instance: bool) -> Env:
@@ -190,9 +196,10 @@ class Parameters:
         pool, recipe = self._pool, cast(Recipe, self._pool.source)
         if name in DISTURBANCES and not self.is_argument(name):
             return isinstance(DISTURBANCES[name].check(name, 1), int)
-        return not pool.is_instance and declared(recipe, pool.kwargs, pool.first, name)[0] == {
-            "int"
-        }
+        if pool.is_instance:
+            return False
+        types, _ = declared(recipe, pool.kwargs, pool.first, name)
+        return types == {"int"}
 
     def change(self, point: Mapping[str, Any]) -> Change:
         """Returns the change that sets each of these keys to its level."""
