@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any
@@ -198,6 +199,13 @@ def mean_over_seeds(values: FloatArray, minus: FloatArray | None = None) -> Esti
     if has_no_width(size, size + margin):
         return Estimate(mean, Kind.ESTIMATE)
     return Estimate(mean, Kind.ESTIMATE, mean - margin, mean + margin)
+
+
+def qualified(mean: Estimate, kinds: Iterable[Kind], is_meta_pomdp: bool) -> Estimate:
+    """Gives a mean the kind that its parts leave it, and no interval on a meta-POMDP."""
+    if mean.kind == Kind.ESTIMATE and (others := set(kinds) - {Kind.ESTIMATE, Kind.EXACT}):
+        mean = replace(mean, kind=others.pop() if len(others) == 1 else Kind.CENSORED)
+    return Estimate(mean.value, mean.kind) if is_meta_pomdp else mean
 
 
 def has_no_width(low: Any, high: Any) -> Any:

@@ -6,7 +6,7 @@ import itertools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ import numpy as np
 from meta_pomdp_wrappers._utils import batches
 from meta_pomdp_wrappers._utils.checks import FloatArray, Range, number_or_range
 from meta_pomdp_wrappers.evaluation.environments import EnvKwargs, EnvSource
-from meta_pomdp_wrappers.evaluation.estimates import Estimate, Kind, least_mean
+from meta_pomdp_wrappers.evaluation.estimates import Estimate, Kind, least_mean, qualified
 from meta_pomdp_wrappers.evaluation.report import EvaluationReport, Row
 from meta_pomdp_wrappers.evaluation.returns import ReturnMetric, ReturnReport
 from meta_pomdp_wrappers.evaluation.rollouts import MAX_STEPS, Progress, Steps, rollouts
@@ -208,7 +208,9 @@ class RewardSetReport(EvaluationReport):
     def _rows(self) -> Iterator[Row]:
         sums = {f"sum of {name}": values for name, values in self.totals.items()}
         for name, values in ({"return": self.returns} | sums).items():
-            mean = _qualified(Estimate.of_mean(values), self.censored, self.is_meta_pomdp)
+            mean = qualified(
+                Estimate.of_mean(values), [Kind.CENSORED] * self.censored, self.is_meta_pomdp
+            )
             yield name, name, mean
         yield "worst case", "worst case", self.worst_case
 
@@ -281,7 +283,7 @@ class RewardSetMetric:
         name, worst = self._rewards.worst(self._totals, nominal.returns)
         censored = bool(nominal.censored.any())
         return RewardSetReport(
-            worst_case=_qualified(worst, censored, nominal.is_meta_pomdp),
+            worst_case=qualified(worst, [Kind.CENSORED] * censored, nominal.is_meta_pomdp),
             worst_reward=name,
             returns=nominal.returns,
             totals=dict(zip(self._rewards.names, self._totals, strict=True)),
@@ -290,13 +292,6 @@ class RewardSetMetric:
             notes=nominal.notes,
             is_meta_pomdp=nominal.is_meta_pomdp,
         )
-
-
-def _qualified(mean: Estimate, censored: bool, is_meta_pomdp: bool) -> Estimate:
-    """Marks a mean over cut-off episodes, and drops an interval that could miss a rare target."""
-    if censored and mean.kind is Kind.ESTIMATE:
-        mean = replace(mean, kind=Kind.CENSORED)
-    return Estimate(mean.value, mean.kind) if is_meta_pomdp else mean
 
 
 def _reported(info: dict[str, Any]) -> list[str]:

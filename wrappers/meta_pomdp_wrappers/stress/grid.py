@@ -17,12 +17,17 @@ from meta_pomdp_wrappers._utils.documents import Document, Table
 from meta_pomdp_wrappers._utils.workers import count_workers
 from meta_pomdp_wrappers.disturbances.base import NoEffectError
 from meta_pomdp_wrappers.evaluation.environments import EnvKwargs, EnvPool, EnvSource, spaces_of
-from meta_pomdp_wrappers.evaluation.estimates import Estimate, Kind, least_mean, mean_over_seeds
+from meta_pomdp_wrappers.evaluation.estimates import (
+    Estimate,
+    Kind,
+    least_mean,
+    mean_over_seeds,
+    qualified,
+)
 from meta_pomdp_wrappers.evaluation.report import EvaluationReport, Row, columns_of, frame_of
 from meta_pomdp_wrappers.evaluation.rollouts import MAX_STEPS, Progress
 from meta_pomdp_wrappers.stress.changes import Parameters, Ranges
 from meta_pomdp_wrappers.stress.methods import Policies, as_methods
-from meta_pomdp_wrappers.stress.pooling import qualified
 from meta_pomdp_wrappers.stress.records import Axis, cell
 from meta_pomdp_wrappers.stress.scores import NO_PUSH, Run, Scorer
 

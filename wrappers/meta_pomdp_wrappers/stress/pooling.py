@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from meta_pomdp_wrappers._utils.checks import FloatArray
-from meta_pomdp_wrappers.evaluation.estimates import Estimate, Kind, mean_over_seeds
+from meta_pomdp_wrappers.evaluation.estimates import Estimate, Kind, mean_over_seeds, qualified
 from meta_pomdp_wrappers.stress.scores import RunScores, Score
 
 _WORST_FRACTION = 10
@@ -23,13 +23,6 @@ def pooled(scores: Sequence[Score], is_meta_pomdp: bool) -> tuple[Estimate, Floa
         return means[0], values
     mean = _without_episodes(means) if values is None else mean_over_seeds(values)
     return qualified(mean, (each.kind for each in means), is_meta_pomdp), values
-
-
-def qualified(mean: Estimate, kinds: Iterable[Kind], is_meta_pomdp: bool) -> Estimate:
-    """Gives a mean the kind that its parts leave it, and no interval on a meta-POMDP."""
-    if mean.kind == Kind.ESTIMATE and (others := set(kinds) - {Kind.ESTIMATE, Kind.EXACT}):
-        mean = replace(mean, kind=others.pop() if len(others) == 1 else Kind.CENSORED)
-    return Estimate(mean.value, mean.kind) if is_meta_pomdp else mean
 
 
 def worst_tenth(returns: FloatArray, mean: Estimate) -> Estimate:
